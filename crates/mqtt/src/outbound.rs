@@ -1,0 +1,168 @@
+//! From a protocol-neutral message to the PUBLISH that one client receives.
+
+use std::hash::BuildHasher;
+
+use foldhash::fast::RandomState;
+use hashbrown::HashTable;
+use topicmesh_message::{self as message, Message, Origin};
+use topicmesh_topic::Topic;
+
+use crate::frame::MAX_PACKET_BYTES;
+use crate::packet::{Connect, Publish, Version};
+use crate::property::{Property, PropertyList};
+
+/// The bytes that a Topic Alias property adds to a packet, if both length fields grow too.
+const ALIAS_OVERHEAD: usize = 5;
+
+/// What a broker remembers in order to write PUBLISH packets for one client.
+#[derive(Debug)]
+pub struct Outbound {
+    version: Version,
+    packet_limit: usize,
+    aliases: Option<Box<Aliases>>,
+}
+
+/// A message is over the client's Maximum Packet Size, and must not be sent (section 3.1.2.11.4).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct TooLarge;
+
+/// Working space that any number of [`Outbound`]s can share, so that none allocates.
+#[derive(Debug, Default)]
+pub struct Scratch {
+    properties: PropertyList,
+    topic: String,
+}
+
+impl Outbound {
+    /// For the client that sent `connect`, using at most `alias_limit` of its topic aliases.
+    pub fn new(connect: &Connect<'_>, alias_limit: u16) -> Self {
+        let properties = connect.properties;
+        let aliases = properties
+            .topic_alias_maximum()
+            .unwrap_or(0)
+            .min(alias_limit);
+        let packet_limit = properties.maximum_packet_size().unwrap_or(u32::MAX) as usize;
+        Self {
+            version: connect.version,
+            packet_limit: packet_limit.min(MAX_PACKET_BYTES),
+            aliases: (aliases > 0).then(|| Box::new(Aliases::new(aliases))),
+        }
+    }
+
+    /// Appends the PUBLISH for `message` up to its payload, which the caller must send next.
+    #[inline]
+    pub fn encode_head(
+        &mut self,
+        message: &Message<'_>,
+        subscription_ids: &[u32],
+        scratch: &mut Scratch,
+        out: &mut Vec<u8>,
+    ) -> Result<(), TooLarge> {
+        let Scratch { properties, topic } = scratch;
+        properties.clear();
+        if self.version == Version::V5 {
+            for &property in message.properties {
+                properties.push(mqtt_property(property, topic));
+            }
+            for &id in subscription_ids {
+                properties.push(Property::SubscriptionIdentifier(id));
+            }
+        }
+        let topic = match message.origin {
+            Origin::Mqtt(_) if !message.topic.is_reserved() => message.topic.as_str(),
+            _ => mqtt_spelling(message.topic, topic),
+        };
+        let mut publish = Publish {
+            topic,
+            properties: properties.as_properties(),
+            payload: message.payload,
+            ..Publish::default()
+        };
+        let spare = self
+            .packet_limit
+            .checked_sub(publish.encoded_len(self.version));
+        if spare.ok_or(TooLarge)? >= ALIAS_OVERHEAD
+            && let Some(aliases) = &mut self.aliases
+        {
+            let (alias, is_known) = aliases.assign(topic);
+            properties.push(Property::TopicAlias(alias));
+            publish = Publish {
+                topic: if is_known { "" } else { topic },
+                properties: properties.as_properties(),
+                payload: message.payload,
+                ..Publish::default()
+            };
+        }
+        publish.encode_head(self.version, out);
+        Ok(())
+    }
+}
+
+fn mqtt_property<'a>(property: message::Property<'a>, spelling: &'a mut String) -> Property<'a> {
+    match property {
+        message::Property::Text(text) => Property::PayloadFormatIndicator(text),
+        message::Property::ContentType(name) => Property::ContentType(name),
+        message::Property::CorrelationId(id) => Property::CorrelationData(id),
+        message::Property::User(name, value) => Property::User((name, value)),
+        message::Property::ReplyTo(topic) => {
+            Property::ResponseTopic(mqtt_spelling(topic, spelling))
+        }
+        message::Property::TimeToLive(time) => {
+            let seconds = time.as_millis().div_ceil(1000);
+            Property::MessageExpiryInterval(seconds.try_into().unwrap_or(u32::MAX))
+        }
+    }
+}
+
+fn mqtt_spelling<'a>(topic: Topic<'_>, buffer: &'a mut String) -> &'a str {
+    buffer.clear();
+    topic.spell_for_mqtt(buffer);
+    buffer
+}
+
+/// The aliases that a client has been told. When all are taken the oldest is reused, so topics
+/// that never repeat cannot shut out those that do.
+#[derive(Debug)]
+struct Aliases {
+    limit: usize,
+    topics: Vec<String>,
+    slots: HashTable<usize>,
+    oldest: usize,
+    seed: RandomState,
+}
+
+impl Aliases {
+    fn new(limit: u16) -> Self {
+        Self {
+            limit: limit.into(),
+            topics: Vec::new(),
+            slots: HashTable::new(),
+            oldest: 0,
+            seed: RandomState::default(),
+        }
+    }
+
+    /// The alias for `topic`, and whether the client already knows it.
+    fn assign(&mut self, topic: &str) -> (u16, bool) {
+        let hash = self.seed.hash_one(topic);
+        if let Some(&slot) = self.slots.find(hash, |&slot| self.topics[slot] == topic) {
+            return (slot as u16 + 1, true);
+        }
+        let slot = self.oldest;
+        self.oldest = (slot + 1) % self.limit;
+        if slot == self.topics.len() {
+            self.topics.push(String::new());
+        }
+        let hash_of = |topic: &str| self.seed.hash_one(topic);
+        if let Ok(replaced) = self
+            .slots
+            .find_entry(hash_of(&self.topics[slot]), |&old| old == slot)
+        {
+            replaced.remove();
+        }
+        topic.clone_into(&mut self.topics[slot]);
+        self.slots
+            .insert_unique(hash, slot, |&slot| hash_of(&self.topics[slot]));
+        (slot as u16 + 1, false)
+    }
+}
