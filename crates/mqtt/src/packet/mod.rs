@@ -13,7 +13,8 @@ pub use subscribe::{
 
 use crate::error::Violation;
 use crate::frame::Frame;
-use crate::wire::{Measure, Reader, Writer};
+use crate::property::{Property, PropertyList};
+use crate::wire::{MAX_FIELD_BYTES, Measure, Reader, Writer};
 
 /// The packet layout in use on a connection.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -56,6 +57,9 @@ impl<'a> Packet<'a> {
             0x82 => Self::Subscribe(Subscribe::read(body, version)?),
             0x90 => Self::SubAck(SubAck::read(body, version)?),
             0xa2 => Self::Unsubscribe(Unsubscribe::read(body, version)?),
+            0xb0 if version == Version::V3 && frame.body.len() > 2 => {
+                return Err(Violation::Malformed("bytes follow the last field"));
+            }
             0xb0 => Self::UnsubAck(SubAck::read(body, version)?),
             0xc0 => Self::PingReq,
             0xd0 => Self::PingResp,
@@ -68,7 +72,7 @@ impl<'a> Packet<'a> {
 
     /// Appends the packet to `out`, leaving out what `version` has no room for.
     ///
-    /// The caller keeps each field within [`MAX_FIELD_BYTES`](crate::MAX_FIELD_BYTES) and the
+    /// The caller keeps each field within [`MAX_FIELD_BYTES`] and the
     /// whole within [`MAX_PACKET_BYTES`](crate::MAX_PACKET_BYTES).
     pub fn encode(&self, version: Version, out: &mut Vec<u8>) {
         let mut body = Measure::default();
@@ -76,6 +80,23 @@ impl<'a> Packet<'a> {
         out.byte(self.first_byte());
         out.varint(body.0 as u32);
         self.write_body(version, out);
+    }
+
+    /// Like [`encode`](Self::encode), with `why` as the only property of a packet that can carry
+    /// a Reason String.
+    pub fn encode_explained(self, why: &str, version: Version, out: &mut Vec<u8>) {
+        let why = &why[..why.floor_char_boundary(MAX_FIELD_BYTES)];
+        let list = PropertyList::from_iter([Property::ReasonString(why)]);
+        let mut packet = self;
+        if let Packet::ConnAck(ConnAck { properties, .. })
+        | Packet::Ack(Ack { properties, .. })
+        | Packet::SubAck(SubAck { properties, .. })
+        | Packet::UnsubAck(SubAck { properties, .. })
+        | Packet::Disconnect(Disconnect { properties, .. }) = &mut packet
+        {
+            *properties = list.as_properties();
+        }
+        packet.encode(version, out);
     }
 
     fn first_byte(&self) -> u8 {

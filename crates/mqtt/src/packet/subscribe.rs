@@ -93,11 +93,16 @@ impl<'a> Unsubscribe<'a> {
 
 impl<'a> SubAck<'a> {
     pub(super) fn read(body: &mut Reader<'a>, version: Version) -> Result<Self, Violation> {
-        Ok(Self {
+        let answer = Self {
             id: body.packet_id()?,
             properties: Properties::read(body, version, place::ACK)?,
             reasons: std::mem::take(&mut body.0),
-        })
+        };
+        let is_return_code = |code: &u8| matches!(code, 0..=2 | 0x80);
+        if version == Version::V3 && !answer.reasons.iter().all(is_return_code) {
+            return Err(Violation::Malformed("unknown SUBACK return code"));
+        }
+        Ok(answer)
     }
 
     pub(super) fn write(&self, version: Version, out: &mut impl Writer) {
