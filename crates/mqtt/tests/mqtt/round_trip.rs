@@ -298,3 +298,20 @@ fn every_property_has_the_standards_identifier_and_type() {
         assert_eq!(properties, list([property]).as_properties());
     }
 }
+
+#[test]
+fn an_explanation_is_a_reason_string_cut_to_fit_its_field() {
+    let explained = |why: &str, version| {
+        let mut out = Vec::new();
+        refusal(Reason::NOT_AUTHORIZED).encode_explained(why, version, &mut out);
+        out
+    };
+    assert_eq!(explained("why", V3), packet("20 00 05"));
+    assert_eq!(explained("why", V5), packet("20 00 87 06 1f 'why'"));
+    let long = explained(&"é".repeat(MAX_FIELD_BYTES), V5);
+    let Ok(Packet::ConnAck(connack)) = decode(&long, V5) else {
+        panic!("not a valid CONNACK");
+    };
+    let length = connack.properties.reason_string().map(str::len);
+    assert_eq!(length, Some(MAX_FIELD_BYTES - 1));
+}
