@@ -82,7 +82,8 @@ impl<'a> Connect<'a> {
         };
         let flags = body.byte()?;
         let has = |flag| flags & flag != 0;
-        if has(RESERVED) || frame.first_byte != 0x10 && !is_3_1 {
+        // MQTT 3.1 leaves these bits unused, without requiring them to be 0.
+        if !is_3_1 && (has(RESERVED) || frame.first_byte != 0x10) {
             return Err(Violation::Malformed("a reserved CONNECT flag is set"));
         }
         if !has(WILL) && has(WILL_QOS | WILL_RETAIN) {

@@ -75,6 +75,7 @@ fn connect_with_a_will_and_credentials() {
 fn connect_states_its_own_version() {
     for (notation, version) in [
         ("10 'MQIsdp' 03 02 003c 'c'", V3),
+        ("14 'MQIsdp' 03 03 003c 'c'", V3),
         ("10 'MQTT' 04 02 003c 'c'", V3),
         ("10 'MQTT' 05 02 003c 00 'c'", V5),
     ] {
