@@ -1,0 +1,95 @@
+//! From a URL to the place and the transport that it names.
+
+use http::Uri;
+
+use crate::error::{Error, Result};
+
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) struct Address {
+    /// `HOST:PORT`.
+    pub socket: String,
+    /// The `ws://` URL to ask for, or `None` for plain TCP.
+    pub websocket: Option<String>,
+}
+
+impl Address {
+    pub fn parse(url: &str) -> Result<Self> {
+        Self::read(url).map_err(|problem| Error::Address {
+            url: without_login(url),
+            problem,
+        })
+    }
+
+    fn read(url: &str) -> std::result::Result<Self, &'static str> {
+        const FORM: &str = "write http://HOST:PORT, ws://HOST:PORT/PATH or mqtt://HOST:PORT";
+        if url.contains('@') {
+            return Err("give the user and password apart from the address");
+        }
+        let uri: Uri = url.parse().map_err(|_| FORM)?;
+        let path = uri.path().trim_end_matches('/');
+        let (default_port, websocket_path) = match uri.scheme_str().ok_or(FORM)? {
+            "mqtt" if path.is_empty() => (1883, None),
+            "ws" if !path.is_empty() => (80, Some(uri.path().to_owned())),
+            "http" | "ws" => (80, Some(format!("{path}/mqtt"))),
+            "mqtts" | "https" | "wss" => {
+                return Err("TLS is not supported yet; use http://, ws:// or mqtt://");
+            }
+            _ => return Err(FORM),
+        };
+        let host = uri.host().filter(|host| !host.is_empty()).ok_or(FORM)?;
+        let port = match uri.authority().is_some_and(|whole| whole == host) {
+            true => default_port,
+            false => uri.port_u16().ok_or("the port must be from 1 to 65535")?,
+        };
+        let socket = format!("{host}:{port}");
+        let query = uri.query().map_or(String::new(), |text| format!("?{text}"));
+        Ok(Self {
+            websocket: websocket_path.map(|path| format!("ws://{socket}{path}{query}")),
+            socket,
+        })
+    }
+}
+
+/// Keeps a password out of error messages, and so out of logs.
+fn without_login(url: &str) -> String {
+    url.rsplit_once('@')
+        .map_or(url.to_owned(), |(_, place)| format!("...@{place}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_scheme_names_its_transport() {
+        for (url, socket, websocket) in [
+            ("mqtt://broker", "broker:1883", None),
+            ("mqtt://[::1]:7/", "[::1]:7", None),
+            ("http://b:8080", "b:8080", Some("ws://b:8080/mqtt")),
+            ("http://b/behind/", "b:80", Some("ws://b:80/behind/mqtt")),
+            ("ws://b:9001", "b:9001", Some("ws://b:9001/mqtt")),
+            ("ws://b:9001/x?y=1", "b:9001", Some("ws://b:9001/x?y=1")),
+        ] {
+            let address = Address::parse(url).unwrap();
+            assert_eq!(address.socket, socket);
+            assert_eq!(address.websocket.as_deref(), websocket);
+        }
+    }
+
+    #[test]
+    fn a_bad_address_says_what_is_wrong() {
+        for (url, problem) in [
+            ("broker:1883", "write http://"),
+            ("amqp://broker", "write http://"),
+            ("mqtt://:1883", "write http://"),
+            ("mqtt://broker:99999", "port"),
+            ("https://broker", "TLS"),
+            ("mqtts://broker", "TLS"),
+            ("mqtt://ann:secret@broker", "apart"),
+        ] {
+            let error = Address::parse(url).unwrap_err().to_string();
+            assert!(error.contains(problem), "{url}: {error}");
+            assert!(!error.contains("secret"));
+        }
+    }
+}

@@ -1,0 +1,216 @@
+use std::fmt;
+use std::num::NonZeroU16;
+use std::time::Duration;
+
+use topicmesh_mqtt::{Connect, Packet, Property, PropertyList, QoS, Version, Will};
+
+use crate::backlog::Messages;
+use crate::client::Client;
+use crate::error::{Error, Result};
+use crate::handshake;
+use crate::publication::Publication;
+use crate::spelling::{binary, mqtt_topic, seconds, string};
+
+/// How to connect.
+///
+/// ```no_run
+/// # use topicmesh_client::{Options, Publication};
+/// # async fn run() -> topicmesh_client::Result<()> {
+/// let (client, messages) = Options::new()
+///     .client_id("till-7")
+///     .user("till")
+///     .password("open sesame")
+///     .will(&Publication::new("tills/7/status", "gone"))
+///     .connect("http://127.0.0.1:8080")
+///     .await?;
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+#[must_use]
+pub struct Options {
+    pub(crate) client_id: String,
+    user: Option<String>,
+    password: Option<Vec<u8>>,
+    will: Option<Result<OwnedWill>>,
+    clean_start: bool,
+    session_expiry: Duration,
+    receive_maximum: NonZeroU16,
+    pub(crate) keep_alive: u16,
+    pub(crate) timeout: Duration,
+    pub(crate) backlog_limit: usize,
+    pub(crate) inbox: Option<String>,
+}
+
+#[derive(Clone)]
+struct OwnedWill {
+    topic: String,
+    payload: Vec<u8>,
+    properties: PropertyList,
+    qos: QoS,
+    retain: bool,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            client_id: String::new(),
+            user: None,
+            password: None,
+            will: None,
+            clean_start: true,
+            session_expiry: Duration::ZERO,
+            receive_maximum: const { NonZeroU16::new(1024).unwrap() },
+            keep_alive: 30,
+            timeout: Duration::from_secs(10),
+            backlog_limit: 64 * 1024 * 1024,
+            inbox: None,
+        }
+    }
+}
+
+impl Options {
+    /// An anonymous client whose session ends with its connection.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Connects to `mqtt://HOST:PORT` over TCP, or over WebSocket to `ws://HOST:PORT/PATH` or to a
+    /// topicmesh broker's `http://HOST:PORT`. It must be called within a Tokio runtime.
+    pub async fn connect(&self, url: &str) -> Result<(Client, Messages)> {
+        let client = handshake::connect(self, url).await?;
+        Ok((client.clone(), Messages::new(client)))
+    }
+
+    /// Names the session. By default the broker makes up a name.
+    pub fn client_id(mut self, id: impl Into<String>) -> Self {
+        self.client_id = id.into();
+        self
+    }
+
+    /// Who to log in as.
+    pub fn user(mut self, name: impl Into<String>) -> Self {
+        self.user = Some(name.into());
+        self
+    }
+
+    /// The user's password, or a token.
+    pub fn password(mut self, password: impl Into<Vec<u8>>) -> Self {
+        self.password = Some(password.into());
+        self
+    }
+
+    /// What the broker publishes if the connection ends without [`Client::disconnect`].
+    pub fn will(mut self, will: &Publication<'_>) -> Self {
+        self.will = Some(OwnedWill::new(will, QoS::AtMostOnce));
+        self
+    }
+
+    /// Like [`will`](Self::will), but as a persistent message.
+    pub fn persistent_will(mut self, will: &Publication<'_>) -> Self {
+        self.will = Some(OwnedWill::new(will, QoS::AtLeastOnce));
+        self
+    }
+
+    /// Whether to discard any session that has this client id. On by default.
+    pub fn clean_start(mut self, clean_start: bool) -> Self {
+        self.clean_start = clean_start;
+        self
+    }
+
+    /// How long the broker keeps the session after the connection. None by default.
+    pub fn session_expiry(mut self, time: Duration) -> Self {
+        self.session_expiry = time;
+        self
+    }
+
+    /// How many persistent messages may be unsettled at once. 1,024 by default.
+    pub fn receive_maximum(mut self, count: NonZeroU16) -> Self {
+        self.receive_maximum = count;
+        self
+    }
+
+    /// How long either end may be silent before the other gives it up. 30 s by default, and zero
+    /// turns it off. The broker may impose another.
+    pub fn keep_alive(mut self, time: Duration) -> Self {
+        self.keep_alive = seconds(time).try_into().unwrap_or(u16::MAX);
+        self
+    }
+
+    /// How long to wait for the connection to open, and at the end to close. 10 s by default.
+    pub fn connect_timeout(mut self, time: Duration) -> Self {
+        self.timeout = time;
+        self
+    }
+
+    /// The most bytes of unread messages to hold, by [the rule for receiving](crate#receiving).
+    /// 64 MiB by default.
+    pub fn backlog_limit(mut self, bytes: usize) -> Self {
+        self.backlog_limit = bytes;
+        self
+    }
+
+    /// A topic under which to take replies, for a broker that gives its clients no inbox.
+    pub fn inbox(mut self, topic: impl Into<String>) -> Self {
+        self.inbox = Some(topic.into());
+        self
+    }
+
+    pub(crate) fn connect_packet(&self) -> Result<Vec<u8>> {
+        let properties = PropertyList::from_iter([
+            Property::SessionExpiryInterval(seconds(self.session_expiry)),
+            Property::ReceiveMaximum(self.receive_maximum.get()),
+            Property::RequestResponseInformation(true),
+        ]);
+        let will = self
+            .will
+            .as_ref()
+            .map(|will| will.as_ref().map_err(Error::clone));
+        let user = self.user.as_ref().map(|name| string("user name", name));
+        let password = self.password.as_ref().map(|it| binary("password", it));
+        let connect = Connect {
+            version: Version::V5,
+            clean_start: self.clean_start,
+            keep_alive: self.keep_alive,
+            properties: properties.as_properties(),
+            client_id: string("client id", &self.client_id)?,
+            will: will.transpose()?.map(OwnedWill::as_will),
+            user_name: user.transpose()?,
+            password: password.transpose()?,
+        };
+        let mut packet = Vec::new();
+        Packet::Connect(connect).encode(Version::V5, &mut packet);
+        Ok(packet)
+    }
+}
+
+impl fmt::Debug for Options {
+    /// Leaves out the password.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Options")
+            .field("client_id", &self.client_id)
+            .field("user", &self.user)
+            .finish_non_exhaustive()
+    }
+}
+
+impl OwnedWill {
+    fn new(will: &Publication<'_>, qos: QoS) -> Result<Self> {
+        Ok(Self {
+            topic: mqtt_topic(will.topic)?.into_owned(),
+            payload: binary("will's payload", will.payload)?.to_vec(),
+            properties: will.properties()?,
+            qos,
+            retain: will.retain,
+        })
+    }
+
+    fn as_will(&self) -> Will<'_> {
+        Will {
+            qos: self.qos,
+            retain: self.retain,
+            properties: self.properties.as_properties(),
+            topic: &self.topic,
+            payload: &self.payload,
+        }
+    }
+}

@@ -1,0 +1,98 @@
+//! How client commands reach the broker, and what they say when it goes wrong.
+
+use std::env;
+use std::time::Duration;
+
+use miette::{Report, miette};
+use topicmesh_client::{Client, Error, Messages, Options, Reason};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Connection")]
+pub struct Server {
+    /// The broker: its HTTP port as http://HOST:PORT, or mqtt://HOST:PORT or ws://HOST:PORT/PATH.
+    #[arg(
+        long,
+        value_name = "URL",
+        env = "TOPICMESH_SERVER",
+        default_value = "http://127.0.0.1:8080"
+    )]
+    server: String,
+    /// Who to log in as. The password is taken from TOPICMESH_PASSWORD.
+    #[arg(long, value_name = "NAME", env = "TOPICMESH_USER")]
+    user: Option<String>,
+    /// How long to wait for the connection.
+    #[arg(long, value_name = "TIME", default_value = "10s", value_parser = humantime::parse_duration)]
+    connect_timeout: Duration,
+}
+
+impl Server {
+    pub async fn connect(&self, options: Options) -> miette::Result<(Client, Messages)> {
+        let mut options = options.connect_timeout(self.connect_timeout);
+        if let Some(user) = &self.user {
+            options = options.user(user);
+        }
+        if let Some(password) = env::var_os("TOPICMESH_PASSWORD").filter(|it| !it.is_empty()) {
+            options = options.password(password.into_encoded_bytes());
+        }
+        options.connect(&self.server).await.explained()
+    }
+}
+
+/// Turns the client library's errors into reports that name a fix.
+pub trait Explained<T> {
+    fn explained(self) -> miette::Result<T>;
+}
+
+impl<T> Explained<T> for Result<T, Error> {
+    fn explained(self) -> miette::Result<T> {
+        self.map_err(explain)
+    }
+}
+
+pub fn explain(error: Error) -> Report {
+    match fix(&error) {
+        Some(help) => miette!(help = help, "{error}"),
+        None => miette!("{error}"),
+    }
+}
+
+fn fix(error: &Error) -> Option<&'static str> {
+    const LOGIN: [Reason; 2] = [Reason::BAD_USER_NAME_OR_PASSWORD, Reason::NOT_AUTHORIZED];
+    Some(match error {
+        Error::Address { .. } => {
+            "correct --server or TOPICMESH_SERVER; a login goes in --user and TOPICMESH_PASSWORD"
+        }
+        Error::Unreachable { .. } => {
+            "start a broker with `topicmesh serve`, or name one with --server or TOPICMESH_SERVER: \
+             http:// for its HTTP port, mqtt:// for its MQTT port"
+        }
+        Error::ConnectionRefused(verdict) if LOGIN.contains(&verdict.reason) => {
+            "log in with --user and TOPICMESH_PASSWORD"
+        }
+        Error::ConnectionRefused(verdict)
+            if verdict.reason == Reason::UNSUPPORTED_PROTOCOL_VERSION =>
+        {
+            "use a broker that speaks MQTT 5"
+        }
+        Error::ConnectionRefused(verdict)
+        | Error::Refused(verdict)
+        | Error::Disconnected(verdict)
+            if verdict.explanation.is_none() =>
+        {
+            "the broker's log may say more"
+        }
+        Error::Lost(_) | Error::Silent(_) => {
+            "check the network, and that the broker is still running"
+        }
+        Error::Topic { .. } => "a topic is levels between slashes, such as orders/beer/placed",
+        Error::Filter { .. } => {
+            "a filter looks like 'orders/*/placed/>', or with --mqtt-syntax 'orders/+/placed/#'"
+        }
+        Error::TooLarge { .. } => "send less, or raise the broker's limit on the size of a message",
+        Error::PersistenceUnavailable => "leave out --persistent",
+        Error::RetainUnavailable => "leave out --retain",
+        Error::NoInbox => "name a topic for replies with --inbox",
+        Error::NoReply(_) => "check that a responder subscribes to the topic, or raise --timeout",
+        _ => return None,
+    })
+}

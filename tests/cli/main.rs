@@ -1,0 +1,4 @@
+//! The `topicmesh` binary, run as real processes.
+
+mod messaging;
+mod process;
