@@ -8,7 +8,7 @@ use topicmesh_message::{self as message, Message, Origin};
 use topicmesh_topic::Topic;
 
 use crate::frame::MAX_PACKET_BYTES;
-use crate::packet::{Connect, Publish, Version};
+use crate::packet::{Connect, Packet, Publish, Version};
 use crate::property::{Property, PropertyList};
 
 /// The bytes that a Topic Alias property adds to a packet, if both length fields grow too.
@@ -19,6 +19,7 @@ const ALIAS_OVERHEAD: usize = 5;
 pub struct Outbound {
     version: Version,
     packet_limit: usize,
+    wants_problem_information: bool,
     aliases: Option<Box<Aliases>>,
 }
 
@@ -45,8 +46,23 @@ impl Outbound {
         Self {
             version: connect.version,
             packet_limit: packet_limit.min(MAX_PACKET_BYTES),
+            wants_problem_information: properties.request_problem_information() != Some(false),
             aliases: (aliases > 0).then(|| Box::new(Aliases::new(aliases))),
         }
+    }
+
+    /// Appends an answer or a DISCONNECT, with `why` as its Reason String if the client takes one.
+    pub fn encode_explained(&self, packet: Packet<'_>, why: &str, out: &mut Vec<u8>) {
+        let always_allowed = matches!(packet, Packet::ConnAck(_) | Packet::Disconnect(_));
+        if always_allowed || self.wants_problem_information {
+            let start = out.len();
+            packet.encode_explained(why, self.version, out);
+            if out.len() - start <= self.packet_limit {
+                return;
+            }
+            out.truncate(start);
+        }
+        packet.encode(self.version, out);
     }
 
     /// Appends the PUBLISH for `message` up to its payload, which the caller must send next.

@@ -71,6 +71,11 @@ impl<'a> Filter<'a> {
         self.syntax
     }
 
+    /// Whether it starts with `$` or `#`. No other filter can match a topic that does.
+    pub fn is_reserved(&self) -> bool {
+        text::is_reserved(&self.text) && self.levels().next() != Some(Level::Any)
+    }
+
     /// The filter in normal form: two filters that match the same topics have the same levels.
     pub fn levels(&self) -> impl Iterator<Item = Level<'_>> {
         let (fixed, tail): (Option<&str>, &[Level<'_>]) = match (self.syntax, self.as_str()) {

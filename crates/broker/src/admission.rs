@@ -1,0 +1,119 @@
+//! What may enter the broker. Every message passes [`admit`], whichever route brings it.
+
+use topicmesh_message::{Message, Origin};
+use topicmesh_topic::{Filter, Invalid, Topic};
+
+use crate::client::{Client, MAX_NAME_BYTES};
+use crate::settings::{Anonymous, Settings};
+
+/// Why a well-formed request was not carried out.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Refusal {
+    #[error(
+        "anonymous access is off because a listener is not on loopback; to let clients in, start \
+         the broker with --allow-anonymous or set `allow_anonymous = true` under [node]"
+    )]
+    Anonymous,
+    #[error("this broker offers no enhanced authentication method")]
+    AuthenticationMethod,
+    #[error("the client id is longer than {MAX_NAME_BYTES} bytes")]
+    LongClientId,
+    #[error("a message of {bytes} bytes is over the limit of {limit}")]
+    MessageTooLarge { bytes: usize, limit: usize },
+    #[error("clients may not publish on topics that start with {0}")]
+    ReservedTopic(String),
+    #[error("there is no queue named {0}")]
+    UnknownQueue(String),
+    #[error("a client may subscribe within its own inbox, but to no other network topic")]
+    ForeignInbox,
+    #[error("reading broker events needs the monitor role")]
+    NotMonitor,
+    #[error("invalid filter: {0}")]
+    Filter(Invalid),
+    #[error("a client may have at most {0} subscriptions")]
+    TooManySubscriptions(usize),
+    #[error("this broker keeps no messages, so it takes only QoS 0")]
+    Guaranteed,
+    #[error("this broker keeps no retained messages")]
+    Retained,
+}
+
+impl Refusal {
+    /// The name that it is counted and announced under.
+    pub fn cause(&self) -> &'static str {
+        match self {
+            Self::Anonymous | Self::AuthenticationMethod | Self::LongClientId => "CONNECT_REFUSED",
+            Self::MessageTooLarge { .. } => "MESSAGE_TOO_LARGE",
+            Self::ReservedTopic(_) => "PUBLISH_DENIED",
+            Self::UnknownQueue(_) => "UNKNOWN_QUEUE",
+            Self::ForeignInbox | Self::NotMonitor => "SUBSCRIBE_DENIED",
+            Self::Filter(_) | Self::TooManySubscriptions(_) => "SUBSCRIPTION_LIMIT",
+            Self::Guaranteed | Self::Retained => "NOT_SUPPORTED",
+        }
+    }
+}
+
+/// Decides whether a message enters the broker.
+#[inline]
+pub fn admit(message: &Message<'_>, settings: &Settings) -> Result<(), Refusal> {
+    if message.origin == Origin::Broker {
+        return Ok(());
+    }
+    let (bytes, limit) = (message.payload.len(), settings.limits.max_message_size);
+    if bytes > limit {
+        return Err(Refusal::MessageTooLarge { bytes, limit });
+    }
+    match message.topic.is_reserved() {
+        true => admit_reserved(message.topic),
+        false => Ok(()),
+    }
+}
+
+fn admit_reserved(topic: Topic<'_>) -> Result<(), Refusal> {
+    let text = topic.as_str();
+    if let Some(queue) = text
+        .strip_prefix("#P2P/QUE/")
+        .or(text.strip_prefix("$queue/"))
+    {
+        return Err(Refusal::UnknownQueue(queue.into()));
+    }
+    match topic.first_level() {
+        // The broker speaks on the first two. The rest are syntax, which no topic may imitate.
+        first @ ("#LOG" | "$SYS" | "$LOG" | "$P2P" | "$share" | "$native" | "$noexport") => {
+            Err(Refusal::ReservedTopic(first.into()))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Decides whether a client that has not logged in may connect, and then whether it may monitor.
+pub fn admit_anonymous(settings: &Settings) -> Result<bool, Refusal> {
+    match settings.anonymous {
+        Anonymous::Everything => Ok(true),
+        Anonymous::Messaging => Ok(false),
+        Anonymous::Nothing => Err(Refusal::Anonymous),
+    }
+}
+
+/// Decides whether `client` may subscribe to `filter`.
+pub fn admit_subscription(
+    filter: &Filter<'_>,
+    client: &Client,
+    settings: &Settings,
+) -> Result<(), Refusal> {
+    if !filter.is_reserved() {
+        return Ok(());
+    }
+    if let Some(queue) = filter.as_str().strip_prefix("$queue/") {
+        return Err(Refusal::UnknownQueue(queue.into()));
+    }
+    let inbox = client.inbox.topic(&settings.node_name) + "/#";
+    let space = |text| Filter::mqtt(text).expect("a node name is one literal level");
+    if filter.overlaps(&space("$P2P/#")) && !space(&inbox).contains(filter) {
+        return Err(Refusal::ForeignInbox);
+    }
+    if filter.overlaps(&space("$LOG/#")) && !client.may_monitor {
+        return Err(Refusal::NotMonitor);
+    }
+    Ok(())
+}

@@ -1,0 +1,118 @@
+use std::fmt::Display;
+use std::io;
+use std::net::{SocketAddr, TcpStream};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::thread::{self, JoinHandle};
+
+use mio::Poll;
+
+use crate::events::Subject;
+use crate::listener::Listener;
+use crate::mailbox::{Command, Mailbox};
+use crate::node::Node;
+use crate::settings::Settings;
+use crate::shard::Shard;
+
+/// A handle to a running broker, which listeners give their connections to.
+#[derive(Clone)]
+pub struct Broker {
+    node: Arc<Node>,
+    attached: Arc<AtomicUsize>,
+}
+
+/// The broker's threads. Dropping this tells every client that the broker is stopping, and waits
+/// for the threads to finish.
+pub struct Shards {
+    node: Arc<Node>,
+    threads: Vec<JoinHandle<()>>,
+}
+
+/// What carries MQTT on a connection.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Transport {
+    /// Nothing but TCP.
+    Tcp,
+    /// WebSocket frames, after a finished handshake.
+    WebSocket {
+        /// What was read from the socket beyond the handshake.
+        early_bytes: Vec<u8>,
+    },
+}
+
+impl Broker {
+    /// Starts a thread for each shard.
+    pub fn start(settings: Settings) -> io::Result<(Self, Shards)> {
+        let (mut mailboxes, mut inputs) = (Vec::new(), Vec::new());
+        for _ in 0..settings.shards.get() {
+            let poll = Poll::new()?;
+            let (mailbox, mail) = Mailbox::new(&poll)?;
+            mailboxes.push(mailbox);
+            inputs.push((poll, mail));
+        }
+        let node = Arc::new(Node::new(settings, mailboxes));
+        let mut shards = Shards {
+            node: node.clone(),
+            threads: Vec::new(),
+        };
+        for (number, (poll, mail)) in inputs.into_iter().enumerate() {
+            let node = node.clone();
+            let thread = thread::Builder::new().name(format!("shard-{number}"));
+            shards
+                .threads
+                .push(thread.spawn(move || Shard::new(number, poll, mail).run(&node))?);
+        }
+        Ok((
+            Self {
+                node,
+                attached: Arc::default(),
+            },
+            shards,
+        ))
+    }
+
+    /// What the broker was started with.
+    pub fn settings(&self) -> &Settings {
+        &self.node.settings
+    }
+
+    /// Serves MQTT on every connection that `listener` accepts, until the future is dropped.
+    pub async fn serve_mqtt(&self, listener: Listener) {
+        loop {
+            let (stream, peer) = listener.accept(self).await;
+            if let Ok(stream) = stream.into_std() {
+                self.attach(stream, peer, Transport::Tcp);
+            }
+        }
+    }
+
+    /// Gives a non-blocking socket to the next shard in turn.
+    pub fn attach(&self, stream: TcpStream, peer: SocketAddr, transport: Transport) {
+        let shard = self.attached.fetch_add(1, Ordering::Relaxed) % self.node.mailboxes.len();
+        self.node.mailboxes[shard].post(Command::Attach(stream, peer, transport));
+    }
+
+    /// Counts, logs and announces a refusal or fault that happened outside the shards.
+    pub fn report(&self, cause: &'static str, peer: Option<SocketAddr>, detail: &dyn Display) {
+        let subject = peer.map_or(Subject::Node, Subject::Stranger);
+        self.node.report(cause, 1, subject, detail);
+    }
+
+    /// How many drops or refusals have had this cause, named as in its `#LOG` event.
+    pub fn tally(&self, cause: &str) -> u64 {
+        self.node.tallies.total(cause)
+    }
+}
+
+impl Drop for Shards {
+    fn drop(&mut self) {
+        for mailbox in &self.node.mailboxes {
+            mailbox.post(Command::Stop);
+        }
+        for thread in self.threads.drain(..) {
+            if thread.join().is_err() && !thread::panicking() {
+                panic!("a shard panicked");
+            }
+        }
+    }
+}

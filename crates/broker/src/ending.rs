@@ -1,0 +1,62 @@
+use std::time::Duration;
+
+use topicmesh_mqtt::Violation;
+
+use crate::admission::Refusal;
+
+/// Why a connection ends.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Ending {
+    #[error("the client disconnected")]
+    Left,
+    #[error("the connection was lost")]
+    Lost,
+    #[error("the broker is stopping")]
+    Stopping,
+    #[error("another connection took over this client id")]
+    TakenOver,
+    #[error("no CONNECT was completed in time")]
+    ConnectTimeout,
+    #[error("nothing was heard for one and a half times the keep-alive")]
+    KeepAliveTimeout,
+    #[error("slow subscriber: it fell more than {limit} bytes behind")]
+    Slow { limit: usize },
+    #[error("slow subscriber: it was the furthest behind when all backlogs passed {limit} bytes")]
+    Slowest { limit: usize },
+    #[error("WebSocket error: {0}")]
+    WebSocket(&'static str),
+    #[error(transparent)]
+    Violation(#[from] Violation),
+    #[error(transparent)]
+    Refused(#[from] Refusal),
+}
+
+impl Ending {
+    /// The name that it is counted and announced under, unless it is routine.
+    pub fn cause(&self) -> Option<&'static str> {
+        Some(match self {
+            Self::Left | Self::Lost | Self::Stopping => return None,
+            Self::TakenOver => "SESSION_TAKEN_OVER",
+            Self::ConnectTimeout => "CONNECT_TIMEOUT",
+            Self::KeepAliveTimeout => "KEEP_ALIVE_TIMEOUT",
+            Self::Slow { .. } | Self::Slowest { .. } => "SLOW_SUBSCRIBER",
+            Self::Violation(Violation::TooLarge { .. }) => "MESSAGE_TOO_LARGE",
+            Self::Violation(_) | Self::WebSocket(_) => "PROTOCOL_VIOLATION",
+            Self::Refused(refusal) => refusal.cause(),
+        })
+    }
+
+    pub fn is_slow(&self) -> bool {
+        matches!(self, Self::Slow { .. } | Self::Slowest { .. })
+    }
+
+    /// How long the socket stays open for the peer to read the reason. Closing at once would
+    /// answer its next packet with a reset, which can destroy what it has not yet read.
+    pub fn linger(&self) -> Duration {
+        Duration::from_secs(match self {
+            Self::Lost | Self::ConnectTimeout => 0,
+            Self::Slow { .. } | Self::Slowest { .. } => 60,
+            _ => 5,
+        })
+    }
+}

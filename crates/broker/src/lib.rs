@@ -1,0 +1,34 @@
+//! The broker: shards that read connections, and the path from a publisher to its subscribers.
+//!
+//! A message passes through these modules, in this order:
+//!
+//! | Module | What happens there |
+//! |---|---|
+//! | `shard`, `connection`, `inlet` | Its bytes are read into the shard's buffer |
+//! | `mqtt` | They are decoded in place |
+//! | `turn`, `admission` | It is admitted, and joins the turn's batch |
+//! | `routing` | Subscriptions attract it into a parcel for each subscriber |
+//! | `delivery` | Each parcel is encoded |
+//! | `outlet` | And written, or held for a subscriber that is behind |
+
+mod admission;
+mod broker;
+mod client;
+mod connection;
+mod delivery;
+mod ending;
+mod events;
+mod inlet;
+mod listener;
+mod mailbox;
+mod mqtt;
+mod node;
+mod outlet;
+mod routing;
+mod settings;
+mod shard;
+mod turn;
+
+pub use broker::{Broker, Shards, Transport};
+pub use listener::Listener;
+pub use settings::{Anonymous, Limits, Settings, SlowSubscriber};

@@ -1,0 +1,111 @@
+//! The broker's side of an MQTT connection.
+
+mod connect;
+mod reasons;
+mod session;
+mod subscribe;
+mod will;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use topicmesh_mqtt::{ConnAck, Frame, Packet, Split, Version, Violation};
+
+use crate::client::Client;
+use crate::ending::Ending;
+use crate::outlet::Outlet;
+use crate::turn::Turn;
+use session::Session;
+
+/// Room for a CONNECT whose every field is as long as can be.
+const MAX_CONNECT_BYTES: usize = 512 << 10;
+
+pub enum Protocol {
+    /// No CONNECT has been accepted. One that came said which version to refuse it in.
+    Greeting(Option<Version>),
+    Session(Session),
+}
+
+/// Why [`Protocol::receive`] stopped.
+pub enum Progress {
+    /// What is left is the start of a packet of this many bytes.
+    Needs(usize),
+    /// What is left must wait until the connection is nudged.
+    Parked,
+}
+
+impl Default for Protocol {
+    fn default() -> Self {
+        Self::Greeting(None)
+    }
+}
+
+impl Protocol {
+    #[inline]
+    pub fn is_greeting(&self) -> bool {
+        matches!(self, Self::Greeting(_))
+    }
+
+    pub fn client(&self) -> Option<&Client> {
+        match self {
+            Self::Greeting(_) => None,
+            Self::Session(session) => Some(&session.client),
+        }
+    }
+
+    /// How long the client may stay silent.
+    #[inline]
+    pub fn patience(&self) -> Option<Duration> {
+        match self {
+            Self::Greeting(_) => None,
+            Self::Session(session) => session.patience(),
+        }
+    }
+
+    /// Acts on the whole packets at the start of `input`, and leaves the rest in it.
+    #[inline]
+    pub fn receive<'t>(
+        &mut self,
+        input: &mut &'t [u8],
+        outlet: &Arc<Outlet>,
+        turn: &mut Turn<'t>,
+    ) -> Result<Progress, Ending> {
+        loop {
+            let claimed = match self {
+                Self::Session(session) => return session.receive(input, turn),
+                Self::Greeting(claimed) => claimed,
+            };
+            if input.first().is_some_and(|first_byte| first_byte >> 4 != 1) {
+                return Err(Violation::Protocol("the first packet is not an MQTT CONNECT").into());
+            }
+            let (frame, rest) = match Frame::split(input, MAX_CONNECT_BYTES)? {
+                Split::Whole(frame, rest) => (frame, rest),
+                Split::Needs(bytes) => return Ok(Progress::Needs(bytes)),
+            };
+            *claimed = topicmesh_mqtt::Connect::claimed_version(frame);
+            match connect::accept(frame, outlet, turn)? {
+                Some(session) => (*self, *input) = (Self::Session(session), rest),
+                None => return Ok(Progress::Parked),
+            }
+        }
+    }
+
+    /// Ends the session, if there is one, and returns the packet that tells the client why.
+    pub fn end(self, ending: &Ending, turn: &mut Turn<'_>) -> Vec<u8> {
+        let mut farewell = Vec::new();
+        match self {
+            Self::Session(session) => session.end(ending, turn, &mut farewell),
+            Self::Greeting(None) => {}
+            Self::Greeting(Some(version)) => {
+                if let Some(reason) = reasons::for_connack(ending, version) {
+                    let refusal = Packet::ConnAck(ConnAck {
+                        reason,
+                        ..ConnAck::default()
+                    });
+                    refusal.encode_explained(&ending.to_string(), version, &mut farewell);
+                }
+            }
+        }
+        farewell
+    }
+}

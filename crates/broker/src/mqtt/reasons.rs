@@ -1,0 +1,48 @@
+//! The broker's refusals and endings as MQTT reason codes.
+
+use topicmesh_mqtt::{Reason, Version, Violation};
+
+use crate::admission::Refusal;
+use crate::ending::Ending;
+
+pub fn of(refusal: &Refusal) -> Reason {
+    match refusal {
+        Refusal::Anonymous
+        | Refusal::ReservedTopic(_)
+        | Refusal::ForeignInbox
+        | Refusal::NotMonitor => Reason::NOT_AUTHORIZED,
+        Refusal::AuthenticationMethod => Reason::BAD_AUTHENTICATION_METHOD,
+        Refusal::LongClientId => Reason::CLIENT_IDENTIFIER_NOT_VALID,
+        Refusal::MessageTooLarge { .. } => Reason::PACKET_TOO_LARGE,
+        Refusal::UnknownQueue(_) => Reason::IMPLEMENTATION_SPECIFIC_ERROR,
+        Refusal::Filter(_) => Reason::TOPIC_FILTER_INVALID,
+        Refusal::TooManySubscriptions(_) => Reason::QUOTA_EXCEEDED,
+        Refusal::Guaranteed => Reason::QOS_NOT_SUPPORTED,
+        Refusal::Retained => Reason::RETAIN_NOT_SUPPORTED,
+    }
+}
+
+/// `None` if the client needs no telling, or cannot be told.
+pub fn for_disconnect(ending: &Ending) -> Option<Reason> {
+    Some(match ending {
+        Ending::Left | Ending::Lost | Ending::ConnectTimeout | Ending::WebSocket(_) => return None,
+        Ending::Stopping => Reason::SERVER_SHUTTING_DOWN,
+        Ending::TakenOver => Reason::SESSION_TAKEN_OVER,
+        Ending::KeepAliveTimeout => Reason::KEEP_ALIVE_TIMEOUT,
+        Ending::Slow { .. } | Ending::Slowest { .. } => Reason::QUOTA_EXCEEDED,
+        Ending::Violation(violation) => violation.reason(),
+        Ending::Refused(refusal) => of(refusal),
+    })
+}
+
+/// `None` if the connection just closes, as MQTT 3.1.1 demands for a malformed CONNECT.
+pub fn for_connack(ending: &Ending, version: Version) -> Option<Reason> {
+    match ending {
+        Ending::Stopping => Some(Reason::SERVER_UNAVAILABLE),
+        Ending::Violation(Violation::UnsupportedVersion(_) | Violation::ClientId) => {
+            for_disconnect(ending)
+        }
+        Ending::Violation(_) if version == Version::V3 => None,
+        _ => for_disconnect(ending),
+    }
+}

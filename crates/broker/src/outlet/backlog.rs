@@ -1,0 +1,180 @@
+//! Bytes that a socket has not yet taken.
+
+use std::collections::VecDeque;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
+
+use hashbrown::HashMap;
+
+use super::laggards::Laggards;
+
+/// Small pieces are gathered into chunks of up to this size.
+const CHUNK_BYTES: usize = 64 << 10;
+
+/// Part of one write.
+#[derive(Clone, Copy)]
+pub(super) enum Piece<'a> {
+    /// Bytes made for this connection.
+    Own(&'a [u8]),
+    /// A large payload that other connections may be sent too.
+    Common(&'a [u8]),
+}
+
+/// The common payloads that backlogs hold, by address and length, so that each is copied once.
+/// Must be cleared before that memory is reused.
+#[derive(Default)]
+pub struct Copies(HashMap<(usize, usize), Weak<Held>>);
+
+#[derive(Default)]
+pub(super) struct Backlog {
+    chunks: VecDeque<Chunk>,
+    len: usize,
+}
+
+struct Chunk {
+    held: Arc<Held>,
+    written: usize,
+    /// Whether the stream may be cut after this chunk without splitting a packet or frame.
+    ends_packet: bool,
+}
+
+/// Memory that counts toward the broker-wide cap for as long as any backlog needs it.
+struct Held {
+    bytes: Vec<u8>,
+    total: Arc<AtomicUsize>,
+}
+
+impl<'a> Piece<'a> {
+    #[inline]
+    pub fn bytes(&self) -> &'a [u8] {
+        let (Self::Own(bytes) | Self::Common(bytes)) = *self;
+        bytes
+    }
+}
+
+impl Copies {
+    #[inline]
+    pub fn clear(&mut self) {
+        self.0.clear();
+    }
+
+    fn of(&mut self, payload: &[u8], laggards: &Laggards) -> Arc<Held> {
+        let copy = self
+            .0
+            .entry((payload.as_ptr().addr(), payload.len()))
+            .or_default();
+        copy.upgrade().unwrap_or_else(|| {
+            let held = Held::new(payload, laggards);
+            *copy = Arc::downgrade(&held);
+            held
+        })
+    }
+}
+
+impl Backlog {
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    pub fn chunks(&self) -> impl Iterator<Item = &[u8]> {
+        self.chunks.iter().map(Chunk::unwritten)
+    }
+
+    /// Keeps what follows the first `skip` bytes of `pieces`, which end on a packet boundary.
+    #[inline]
+    pub fn append(
+        &mut self,
+        pieces: &[Piece<'_>],
+        mut skip: usize,
+        copies: &mut Copies,
+        laggards: &Laggards,
+    ) {
+        for &piece in pieces {
+            match skip.checked_sub(piece.bytes().len()) {
+                Some(further) => skip = further,
+                None => self.keep(piece, std::mem::take(&mut skip), copies, laggards),
+            }
+        }
+        if let Some(last) = self.chunks.back_mut() {
+            last.ends_packet = true;
+        }
+    }
+
+    /// Forgets `count` bytes that have been written.
+    pub fn advance(&mut self, mut count: usize) {
+        self.len -= count;
+        while let Some(front) = self.chunks.front_mut() {
+            let Some(further) = count.checked_sub(front.unwritten().len()) else {
+                front.written += count;
+                return;
+            };
+            count = further;
+            self.chunks.pop_front();
+        }
+        self.chunks = VecDeque::new();
+    }
+
+    /// Discards all but what completes the packet that the peer is in the middle of.
+    pub fn keep_only_started(&mut self) {
+        if let Some(last) = self.chunks.iter().position(|chunk| chunk.ends_packet) {
+            self.chunks.truncate(last + 1);
+            self.chunks.shrink_to_fit();
+            self.len = self.chunks().map(<[u8]>::len).sum();
+        }
+    }
+
+    fn keep(&mut self, piece: Piece<'_>, written: usize, copies: &mut Copies, laggards: &Laggards) {
+        let rest = &piece.bytes()[written..];
+        self.len += rest.len();
+        let (held, written) = match piece {
+            Piece::Common(payload) => (copies.of(payload, laggards), written),
+            Piece::Own(_) if self.chunks.back_mut().is_some_and(|last| last.absorb(rest)) => return,
+            Piece::Own(_) => (Held::new(rest, laggards), 0),
+        };
+        self.chunks.push_back(Chunk {
+            held,
+            written,
+            ends_packet: false,
+        });
+    }
+}
+
+impl Chunk {
+    fn unwritten(&self) -> &[u8] {
+        &self.held.bytes[self.written..]
+    }
+
+    /// Adds `bytes` to this chunk if there is room and no other backlog can see it.
+    fn absorb(&mut self, bytes: &[u8]) -> bool {
+        let has_room = self.held.bytes.len() + bytes.len() <= CHUNK_BYTES;
+        let Some(held) = Arc::get_mut(&mut self.held).filter(|_| has_room) else {
+            return false;
+        };
+        let before = held.bytes.capacity();
+        held.bytes.extend_from_slice(bytes);
+        held.total
+            .fetch_add(held.bytes.capacity() - before, Relaxed);
+        self.ends_packet = false;
+        true
+    }
+}
+
+impl Held {
+    fn new(bytes: &[u8], laggards: &Laggards) -> Arc<Self> {
+        let (bytes, total) = (bytes.to_vec(), laggards.total.clone());
+        total.fetch_add(bytes.capacity(), Relaxed);
+        Arc::new(Self { bytes, total })
+    }
+}
+
+impl Drop for Held {
+    fn drop(&mut self) {
+        self.total.fetch_sub(self.bytes.capacity(), Relaxed);
+    }
+}

@@ -1,0 +1,244 @@
+//! The writing half of a connection, which any shard may use.
+//!
+//! The shard that read a message writes it too, under the outlet's lock, taken once for a whole
+//! parcel. A publisher is read by one shard, so its messages stay in order.
+
+mod backlog;
+mod laggards;
+mod output;
+
+use std::io::{ErrorKind, IoSlice, Write};
+use std::net::{Shutdown, SocketAddr, TcpStream};
+use std::os::fd::AsRawFd;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+
+use arrayvec::ArrayVec;
+use mio::unix::SourceFd;
+use mio::{Interest, Token};
+use parking_lot::Mutex;
+
+pub use backlog::Copies;
+use backlog::{Backlog, Piece};
+pub use laggards::Laggards;
+pub use output::Output;
+
+use crate::ending::Ending;
+use crate::mailbox::Address;
+use crate::node::Node;
+
+/// The most pieces in one vectored write.
+const MAX_PIECES: usize = 128;
+
+pub struct Outlet {
+    pub socket: TcpStream,
+    pub peer: SocketAddr,
+    pub home: Address,
+    pub is_websocket: bool,
+    /// The backlog's size, readable without the lock.
+    behind: AtomicUsize,
+    /// Whether `state.ending` is set, readable without the lock.
+    doomed: AtomicBool,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    backlog: Backlog,
+    phase: Phase,
+    /// Why the connection's shard should end it.
+    ending: Option<Box<Ending>>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Phase {
+    #[default]
+    Open,
+    /// Cut off for being slow. Taking more would leave a gap, so only the farewell may follow.
+    Cut,
+    /// The farewell is in the backlog.
+    Closing,
+    Closed,
+}
+
+impl Outlet {
+    pub fn new(socket: TcpStream, peer: SocketAddr, home: Address, is_websocket: bool) -> Self {
+        Self {
+            socket,
+            peer,
+            home,
+            is_websocket,
+            behind: AtomicUsize::new(0),
+            doomed: AtomicBool::new(false),
+            state: Mutex::default(),
+        }
+    }
+
+    /// How many bytes wait for the socket.
+    #[inline]
+    pub fn behind(&self) -> usize {
+        self.behind.load(Relaxed)
+    }
+
+    /// Like [`behind`](Self::behind), but the most possible for a connection about to end.
+    #[inline]
+    pub fn lag(&self) -> usize {
+        if self.doomed.load(Relaxed) {
+            usize::MAX
+        } else {
+            self.behind()
+        }
+    }
+
+    /// Why another part of the broker wants this connection ended, if one does.
+    #[inline]
+    pub fn ending(&self) -> Option<Ending> {
+        self.doomed
+            .load(Relaxed)
+            .then(|| self.state.lock().ending.as_deref().cloned())?
+    }
+
+    /// Asks the connection's shard to end it. Being slow cuts off the output at once.
+    pub fn request_end(self: &Arc<Self>, node: &Node, ending: Ending) {
+        self.change(node, |state| self.doom(node, state, ending));
+    }
+
+    /// Sends bytes that need no framing.
+    pub fn send_raw(self: &Arc<Self>, node: &Node, bytes: &[u8]) {
+        self.send(node, &[Piece::Own(bytes)], &mut Copies::default());
+    }
+
+    /// Sends `farewell` after what is waiting, and then closes this half of the socket.
+    pub fn close(self: &Arc<Self>, node: &Node, farewell: &[u8]) {
+        self.change(node, |state| {
+            if matches!(state.phase, Phase::Open | Phase::Cut) {
+                let copies = &mut Copies::default();
+                state
+                    .backlog
+                    .append(&[Piece::Own(farewell)], 0, copies, &node.laggards);
+                state.phase = Phase::Closing;
+                self.write_backlog(state);
+            }
+        });
+    }
+
+    /// Discards what is waiting, and writes nothing more.
+    pub fn abandon(self: &Arc<Self>, node: &Node) {
+        self.change(node, |state| self.shut(state));
+    }
+
+    /// Writes as much of the backlog as the socket takes.
+    pub fn drain(self: &Arc<Self>, node: &Node) {
+        self.change(node, |state| self.write_backlog(state));
+    }
+
+    fn is_open(&self) -> bool {
+        self.state.lock().phase == Phase::Open
+    }
+
+    /// Writes `pieces`, which end on a packet boundary, and keeps what the socket does not take.
+    fn send(self: &Arc<Self>, node: &Node, pieces: &[Piece<'_>], copies: &mut Copies) {
+        self.change(node, |state| {
+            if state.phase != Phase::Open {
+                return;
+            }
+            let was_behind = !state.backlog.is_empty();
+            let bytes = pieces.iter().map(Piece::bytes);
+            let Some(written) = (if was_behind {
+                Some(0)
+            } else {
+                self.write(bytes)
+            }) else {
+                return self.shut(state);
+            };
+            state
+                .backlog
+                .append(pieces, written, copies, &node.laggards);
+            let limit = node.settings.limits.max_subscriber_backlog;
+            if was_behind && state.backlog.len() > node.settings.limits.cutoff(limit) {
+                self.doom(node, state, Ending::Slow { limit });
+            }
+        });
+        if self.behind() > 0 {
+            node.laggards.enforce_cap(node);
+        }
+    }
+
+    /// Changes the state under the lock, and keeps what mirrors the backlog in step with it.
+    #[inline]
+    fn change(self: &Arc<Self>, node: &Node, change: impl FnOnce(&mut State)) {
+        let mut state = self.state.lock();
+        let was_behind = !state.backlog.is_empty();
+        change(&mut state);
+        let is_behind = !state.backlog.is_empty();
+        if was_behind || is_behind {
+            self.behind.store(state.backlog.len(), Relaxed);
+        }
+        if was_behind != is_behind {
+            node.laggards.note(self, is_behind);
+            let interest = match is_behind {
+                true => Interest::READABLE | Interest::WRITABLE,
+                false => Interest::READABLE,
+            };
+            let (registry, source) = (
+                &node.mailboxes[self.home.shard].registry,
+                self.socket.as_raw_fd(),
+            );
+            if registry
+                .reregister(&mut SourceFd(&source), Token(self.home.slot), interest)
+                .is_err()
+            {
+                self.doom(node, &mut state, Ending::Lost);
+            }
+        }
+    }
+
+    fn doom(&self, node: &Node, state: &mut State, ending: Ending) {
+        if ending.is_slow() && state.phase == Phase::Open {
+            state.phase = Phase::Cut;
+            state.backlog.keep_only_started();
+        }
+        if state.ending.is_none() {
+            state.ending = Some(Box::new(ending));
+            self.doomed.store(true, Relaxed);
+            node.nudge(self.home);
+        }
+    }
+
+    /// After a failed write the connection still ends from its reading side, so that whatever the
+    /// peer sent before it went is not lost.
+    fn shut(&self, state: &mut State) {
+        if state.phase != Phase::Closed {
+            (state.phase, state.backlog) = (Phase::Closed, Backlog::default());
+            let _ = self.socket.shutdown(Shutdown::Write);
+        }
+    }
+
+    fn write_backlog(&self, state: &mut State) {
+        while !state.backlog.is_empty() {
+            match self.write(state.backlog.chunks().take(MAX_PIECES)) {
+                Some(0) => return,
+                Some(written) => state.backlog.advance(written),
+                None => return self.shut(state),
+            }
+        }
+        if state.phase == Phase::Closing {
+            self.shut(state);
+        }
+    }
+
+    /// How many bytes the socket took, or `None` if it is broken.
+    #[inline]
+    fn write<'a>(&self, pieces: impl Iterator<Item = &'a [u8]>) -> Option<usize> {
+        let slices: ArrayVec<_, MAX_PIECES> = pieces.map(IoSlice::new).collect();
+        let outcome = match &slices[..] {
+            [only] => (&self.socket).write(only),
+            several => (&self.socket).write_vectored(several),
+        };
+        match outcome {
+            Ok(written) => Some(written),
+            Err(error) if error.kind() == ErrorKind::WouldBlock => Some(0),
+            Err(_) => None,
+        }
+    }
+}

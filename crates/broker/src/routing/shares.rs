@@ -1,0 +1,142 @@
+//! Shared subscriptions: groups in which one member gets each message.
+
+use std::hash::{Hash, Hasher};
+
+use hashbrown::{HashMap, HashSet};
+use slab::Slab;
+use topicmesh_message::VpnId;
+use topicmesh_topic::{Filter, Index};
+
+use super::routes::{Destination, Grant};
+use crate::client::Client;
+
+#[derive(Default)]
+pub(super) struct Shares {
+    groups: Slab<Group>,
+    by_key: HashMap<Key, u32>,
+    /// The groups that the client in each slot has joined.
+    memberships: HashMap<u32, HashSet<u32>>,
+}
+
+struct Group {
+    key: Key,
+    members: Vec<Member>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Member {
+    pub slot: u32,
+    pub grant: Grant,
+}
+
+/// A group is its name and the topics that it attracts, whichever syntax names them.
+#[derive(Clone)]
+struct Key {
+    vpn: VpnId,
+    name: Box<str>,
+    filter: Filter<'static>,
+}
+
+type Subscriptions = Index<Destination, Grant>;
+
+impl Shares {
+    /// Never empty.
+    pub fn members(&self, group: u32) -> &[Member] {
+        &self.groups[group as usize].members
+    }
+
+    pub fn count(&self, slot: u32) -> usize {
+        self.memberships.get(&slot).map_or(0, HashSet::len)
+    }
+
+    pub fn join(
+        &mut self,
+        client: &Client,
+        name: &str,
+        filter: &Filter<'_>,
+        grant: Grant,
+        index: &mut Subscriptions,
+    ) {
+        let key = Key::new(client.vpn, name, filter);
+        let group = *self.by_key.entry(key).or_insert_with_key(|key| {
+            let group = self.groups.insert(Group {
+                key: key.clone(),
+                members: Vec::new(),
+            }) as u32;
+            index.insert(filter, Destination::Share(group), Grant::default());
+            group
+        });
+        let (members, slot) = (&mut self.groups[group as usize].members, client.slot);
+        if !self.memberships.entry(slot).or_default().insert(group) {
+            members.retain(|member| member.slot != slot);
+        }
+        members.push(Member { slot, grant });
+    }
+
+    /// Says whether the client was a member.
+    pub fn leave(
+        &mut self,
+        client: &Client,
+        name: &str,
+        filter: &Filter<'_>,
+        index: &mut Subscriptions,
+    ) -> bool {
+        let group = self.by_key.get(&Key::new(client.vpn, name, filter));
+        let left = group.and_then(|group| self.memberships.get_mut(&client.slot)?.take(group));
+        left.map(|group| self.remove_member(group, client.slot, index))
+            .is_some()
+    }
+
+    /// Leaves up to `limit` groups, and says whether there may be more.
+    pub fn leave_some(&mut self, slot: u32, limit: usize, index: &mut Subscriptions) -> bool {
+        let Some(joined) = self
+            .memberships
+            .get_mut(&slot)
+            .filter(|joined| !joined.is_empty())
+        else {
+            self.memberships.remove(&slot);
+            return false;
+        };
+        let groups: Vec<_> = joined.extract_if(|_| true).take(limit).collect();
+        for group in groups {
+            self.remove_member(group, slot, index);
+        }
+        true
+    }
+
+    fn remove_member(&mut self, group: u32, slot: u32, index: &mut Subscriptions) {
+        let members = &mut self.groups[group as usize].members;
+        members.retain(|member| member.slot != slot);
+        if members.is_empty() {
+            let Group { key, .. } = self.groups.remove(group as usize);
+            index.remove(&key.filter, Destination::Share(group));
+            self.by_key.remove(&key);
+        }
+    }
+}
+
+impl Key {
+    fn new(vpn: VpnId, name: &str, filter: &Filter<'_>) -> Self {
+        Self {
+            vpn,
+            name: name.into(),
+            filter: filter.clone().into_owned(),
+        }
+    }
+}
+
+impl PartialEq for Key {
+    fn eq(&self, other: &Self) -> bool {
+        (self.vpn, &self.name) == (other.vpn, &other.name)
+            && self.filter.levels().eq(other.filter.levels())
+    }
+}
+
+impl Eq for Key {}
+
+impl Hash for Key {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (self.vpn, &self.name).hash(state);
+        self.filter.levels().for_each(|level| level.hash(state));
+    }
+}

@@ -1,0 +1,65 @@
+//! The broker's HTTP port: `/healthz`, and MQTT over WebSocket at `/mqtt`.
+
+mod browser;
+mod websocket;
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use axum::extract::Request;
+use axum::http::StatusCode;
+use axum::routing::get;
+use axum::{Router, middleware};
+use hyper::body::Incoming;
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use topicmesh_broker::{Broker, Listener};
+use tower_service::Service;
+
+pub use browser::{InvalidOrigin, Origin};
+
+/// The most that a request's line and headers may take, in bytes.
+const MAX_HEAD_BYTES: usize = 64 << 10;
+
+/// What every handler can reach.
+struct Port {
+    broker: Broker,
+    allowed_origins: Vec<Origin>,
+}
+
+/// The address that a request came from.
+#[derive(Clone, Copy)]
+struct Peer(SocketAddr);
+
+/// Serves HTTP on every connection that `listener` accepts, until the future is dropped.
+///
+/// Pages from `allowed_origins` may use the broker, as may pages from the broker itself.
+pub async fn serve(listener: Listener, broker: Broker, allowed_origins: Vec<Origin>) {
+    let port = Arc::new(Port {
+        broker: broker.clone(),
+        allowed_origins,
+    });
+    let router = Router::new()
+        .route("/healthz", get(async || "ok\n"))
+        .route("/mqtt", get(websocket::upgrade))
+        .fallback(async || (StatusCode::NOT_FOUND, "nothing is served at this path\n"))
+        .layer(middleware::from_fn_with_state(port.clone(), browser::guard))
+        .with_state(port);
+    let mut http = http1::Builder::new();
+    http.timer(TokioTimer::new())
+        .header_read_timeout(broker.settings().limits.connect_timeout)
+        .max_buf_size(MAX_HEAD_BYTES);
+    loop {
+        let (stream, peer) = listener.accept(&broker).await;
+        let router = router.clone();
+        let service = service_fn(move |mut request: Request<Incoming>| {
+            request.extensions_mut().insert(Peer(peer));
+            router.clone().call(request)
+        });
+        tokio::spawn(
+            http.serve_connection(TokioIo::new(stream), service)
+                .with_upgrades(),
+        );
+    }
+}

@@ -1,0 +1,123 @@
+use std::io::ErrorKind;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+
+use miette::{IntoDiagnostic, WrapErr, miette};
+use tokio::signal::unix::{SignalKind, signal};
+use topicmesh_broker::{Anonymous, Broker, Listener};
+use tracing::level_filters::LevelFilter;
+use tracing::{info, warn};
+
+use crate::config::{Address, Config};
+use crate::logging;
+
+/// Run a broker.
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  topicmesh serve --config topicmesh.toml")]
+pub struct Serve {
+    /// A TOML configuration file. The options below override it.
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Where stored data is kept [default: ./topicmesh-data]
+    #[arg(long, value_name = "DIR")]
+    data_dir: Option<PathBuf>,
+    /// Where to listen for MQTT [default: 127.0.0.1:1883]
+    #[arg(long, value_name = "ADDR")]
+    mqtt: Option<Address>,
+    /// Where to listen for HTTP and WebSocket [default: 127.0.0.1:8080]
+    #[arg(long, value_name = "ADDR")]
+    http: Option<Address>,
+    /// Let clients publish and subscribe without logging in, even off loopback.
+    #[arg(long)]
+    allow_anonymous: bool,
+    /// The least severe lines to log: error, warn, info or debug.
+    #[arg(
+        long,
+        value_name = "LEVEL",
+        env = "TOPICMESH_LOG",
+        default_value = "info"
+    )]
+    log_level: LevelFilter,
+}
+
+impl Serve {
+    pub async fn run(self) -> miette::Result<()> {
+        let config = self.config()?;
+        let mqtt = bind("mqtt", config.listen.mqtt.0)?;
+        let http = bind("http", config.listen.http.0)?;
+        let _log = logging::start(self.log_level);
+        let catch = |kind| {
+            signal(kind)
+                .into_diagnostic()
+                .wrap_err("cannot catch signals")
+        };
+        let (mut terminate, mut interrupt) = (
+            catch(SignalKind::terminate())?,
+            catch(SignalKind::interrupt())?,
+        );
+        // Caught, or it would kill the broker: nothing in the file can change while it runs.
+        let _hangup = catch(SignalKind::hangup())?;
+        if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
+            warn!("cannot raise the limit on open files: {error}");
+        }
+
+        let (broker, shards) = Broker::start(config.settings())
+            .into_diagnostic()
+            .wrap_err("cannot start the broker")?;
+        let settings = broker.settings();
+        let version = env!("CARGO_PKG_VERSION");
+        info!(
+            node = settings.node_name,
+            shards = settings.shards,
+            "topicmesh {version} started"
+        );
+        match settings.anonymous {
+            Anonymous::Everything => info!("{}", config.describe_access()),
+            _ => warn!("{}", config.describe_access()),
+        }
+        info!("listening for MQTT on {}", mqtt.address());
+        info!("listening for HTTP on {}", http.address());
+        tokio::select! {
+            () = broker.serve_mqtt(mqtt) => {}
+            () = topicmesh_http::serve(http, broker.clone(), config.listen.allowed_origins()) => {}
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+        info!("stopping");
+        drop(shards);
+        info!("stopped");
+        Ok(())
+    }
+
+    fn config(&self) -> miette::Result<Config> {
+        let mut config = self
+            .config
+            .as_deref()
+            .map(Config::load)
+            .transpose()?
+            .unwrap_or_default();
+        config.listen.mqtt = self.mqtt.unwrap_or(config.listen.mqtt);
+        config.listen.http = self.http.unwrap_or(config.listen.http);
+        config.node.data_dir = self.data_dir.clone().or(config.node.data_dir);
+        config.node.allow_anonymous = self
+            .allow_anonymous
+            .then_some(true)
+            .or(config.node.allow_anonymous);
+        Ok(config)
+    }
+}
+
+fn bind(key: &str, address: SocketAddr) -> miette::Result<Listener> {
+    Listener::bind(address).map_err(|error| {
+        let other = format!("choose another address with --{key} or `{key}` under [listen]");
+        let help = match error.kind() {
+            ErrorKind::AddrInUse => format!("stop the program that is using that port, or {other}"),
+            _ => other,
+        };
+        miette!(
+            help = help,
+            "cannot listen for {} on {address}: {error}",
+            key.to_uppercase()
+        )
+    })
+}

@@ -1,0 +1,136 @@
+//! The configuration file.
+
+mod source;
+mod values;
+
+use std::num::{NonZeroU8, NonZeroUsize};
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+use topicmesh_broker::{self as broker, Anonymous, Settings, SlowSubscriber};
+use topicmesh_http::Origin;
+
+pub use values::Address;
+use values::{MessageSize, NodeName, Parsed, Size, Timeout};
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    pub node: Node,
+    pub listen: Listen,
+    limits: Limits,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Node {
+    name: Option<Parsed<NodeName>>,
+    pub data_dir: Option<PathBuf>,
+    pub allow_anonymous: Option<bool>,
+    shards: Option<NonZeroU8>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Listen {
+    #[serde(deserialize_with = "values::parse")]
+    pub mqtt: Address,
+    #[serde(deserialize_with = "values::parse")]
+    pub http: Address,
+    allowed_origins: Vec<Parsed<Origin>>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Limits {
+    max_message_size: Option<MessageSize>,
+    max_subscriptions: Option<usize>,
+    max_topic_aliases: Option<u16>,
+    max_subscriber_backlog: Option<Size>,
+    max_total_backlog: Option<Size>,
+    slow_subscriber: Option<SlowSubscriber>,
+    connect_timeout: Option<Parsed<Timeout>>,
+}
+
+impl Default for Listen {
+    fn default() -> Self {
+        Self {
+            mqtt: Address(([127, 0, 0, 1], 1883).into()),
+            http: Address(([127, 0, 0, 1], 8080).into()),
+            allowed_origins: Vec::new(),
+        }
+    }
+}
+
+impl Config {
+    pub fn load(path: &Path) -> miette::Result<Self> {
+        source::read_toml(path)
+    }
+
+    pub fn settings(&self) -> Settings {
+        let (node, default) = (&self.node, Settings::default());
+        Settings {
+            node_name: node
+                .name
+                .as_ref()
+                .map_or(default.node_name, |name| name.0.0.clone()),
+            shards: node.shards.map_or(default.shards, NonZeroUsize::from),
+            anonymous: self.anonymous(),
+            limits: self.limits.or(default.limits),
+        }
+    }
+
+    /// Who can get in, and how to change that.
+    pub fn describe_access(&self) -> &'static str {
+        match self.anonymous() {
+            Anonymous::Everything => "anonymous clients on this machine may do everything",
+            Anonymous::Messaging => "anyone who can reach the broker may publish and subscribe",
+            Anonymous::Nothing => {
+                "anonymous access is off, so no client can connect: start with --allow-anonymous, \
+                 or set `allow_anonymous = true` under [node]"
+            }
+        }
+    }
+
+    fn anonymous(&self) -> Anonymous {
+        let is_local = [self.listen.mqtt, self.listen.http]
+            .iter()
+            .all(Address::is_loopback);
+        match (self.node.allow_anonymous, is_local) {
+            (None | Some(true), true) => Anonymous::Everything,
+            (Some(true), false) => Anonymous::Messaging,
+            (Some(false), _) | (None, false) => Anonymous::Nothing,
+        }
+    }
+}
+
+impl Listen {
+    pub fn allowed_origins(&self) -> Vec<Origin> {
+        self.allowed_origins
+            .iter()
+            .map(|origin| origin.0.clone())
+            .collect()
+    }
+}
+
+impl Limits {
+    fn or(&self, default: broker::Limits) -> broker::Limits {
+        broker::Limits {
+            max_message_size: self
+                .max_message_size
+                .map_or(default.max_message_size, |size| size.0),
+            max_subscriptions: self.max_subscriptions.unwrap_or(default.max_subscriptions),
+            max_topic_aliases: self.max_topic_aliases.unwrap_or(default.max_topic_aliases),
+            max_subscriber_backlog: self
+                .max_subscriber_backlog
+                .map_or(default.max_subscriber_backlog, |size| size.0),
+            max_total_backlog: self
+                .max_total_backlog
+                .map_or(default.max_total_backlog, |size| size.0),
+            slow_subscriber: self.slow_subscriber.unwrap_or(default.slow_subscriber),
+            connect_timeout: self
+                .connect_timeout
+                .map_or(default.connect_timeout, |timeout| timeout.0.0),
+        }
+    }
+}

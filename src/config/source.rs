@@ -1,0 +1,26 @@
+//! Reading a TOML file, with errors that point into it.
+
+use std::fs;
+use std::path::Path;
+
+use miette::{LabeledSpan, NamedSource, miette};
+use serde::de::DeserializeOwned;
+
+pub fn read_toml<T: DeserializeOwned>(path: &Path) -> miette::Result<T> {
+    let name = path.display().to_string();
+    let text = fs::read_to_string(path).map_err(|error| {
+        miette!(
+            help = "give the path of a TOML file saved as UTF-8",
+            "cannot read {name}: {error}"
+        )
+    })?;
+    toml::from_str(&text).map_err(|error| {
+        let labels: Vec<_> = error
+            .span()
+            .map(|span| LabeledSpan::at(span, "here"))
+            .into_iter()
+            .collect();
+        miette!(labels = labels, "{}", error.message())
+            .with_source_code(NamedSource::new(name, text.clone()))
+    })
+}

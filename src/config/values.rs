@@ -1,0 +1,115 @@
+//! The kinds of value that the file and the command line share.
+
+use std::fmt::Display;
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::str::FromStr;
+use std::time::Duration;
+
+use bytesize::ByteSize;
+use serde::de::{Deserialize, Deserializer, Error};
+use topicmesh_broker::Limits;
+
+/// A host and port to listen on.
+#[derive(Clone, Copy, Debug)]
+pub struct Address(pub SocketAddr);
+
+#[derive(Debug)]
+pub struct NodeName(pub String);
+
+/// A positive number of bytes, written as a number or as text such as `"64 MiB"`.
+#[derive(Clone, Copy, Debug)]
+pub struct Size(pub usize);
+
+#[derive(Clone, Copy, Debug)]
+pub struct MessageSize(pub usize);
+
+#[derive(Clone, Copy, Debug)]
+pub struct Timeout(pub Duration);
+
+/// A value that the file gives as text.
+#[derive(Clone, Copy, Debug)]
+pub struct Parsed<T>(pub T);
+
+pub fn parse<'de, D: Deserializer<'de>, T: FromStr<Err: Display>>(
+    deserializer: D,
+) -> Result<T, D::Error> {
+    String::deserialize(deserializer)?
+        .parse()
+        .map_err(Error::custom)
+}
+
+impl<'de, T: FromStr<Err: Display>> Deserialize<'de> for Parsed<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        parse(deserializer).map(Self)
+    }
+}
+
+impl Address {
+    pub fn is_loopback(&self) -> bool {
+        self.0.ip().to_canonical().is_loopback()
+    }
+}
+
+impl FromStr for Address {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        // IPv4 first, since `localhost` may list `::1` first and clients default to 127.0.0.1.
+        let found = text
+            .to_socket_addrs()
+            .map(|all| all.min_by_key(SocketAddr::is_ipv6));
+        found.ok().flatten().map(Self).ok_or_else(|| {
+            format!(
+                "{text:?} is not an address; give a host and a port, such as \"127.0.0.1:1883\""
+            )
+        })
+    }
+}
+
+impl FromStr for NodeName {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let is_plain = |c: char| c.is_alphanumeric() || matches!(c, '-' | '_' | '.');
+        match (1..=64).contains(&text.len()) && text.chars().all(is_plain) {
+            true => Ok(Self(text.into())),
+            false => Err("a node name is 1 to 64 letters, digits, `-`, `_` or `.`"),
+        }
+    }
+}
+
+impl FromStr for Timeout {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let allowed = Duration::from_millis(1)..=Duration::from_secs(3600);
+        let time = humantime::parse_duration(text)
+            .ok()
+            .filter(|time| allowed.contains(time));
+        time.map(Self).ok_or_else(|| {
+            format!("{text:?} is not a time from \"1ms\" to \"1h\", such as \"10s\"")
+        })
+    }
+}
+
+impl<'de> Deserialize<'de> for Size {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let size = ByteSize::deserialize(deserializer)
+            .ok()
+            .and_then(|size| size.0.try_into().ok());
+        let size = size.filter(|&bytes| bytes > 0).map(Self);
+        size.ok_or_else(|| Error::custom("expected a positive size, such as \"64 MiB\" or 65536"))
+    }
+}
+
+impl<'de> Deserialize<'de> for MessageSize {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        match Size::deserialize(deserializer)? {
+            Size(bytes @ ..=Limits::LARGEST_MESSAGE_SIZE) => Ok(Self(bytes)),
+            Size(_) => Err(Error::custom(format_args!(
+                "a message can be at most {}",
+                ByteSize(Limits::LARGEST_MESSAGE_SIZE as u64)
+            ))),
+        }
+    }
+}

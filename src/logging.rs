@@ -1,0 +1,24 @@
+//! The broker's log, on standard error.
+
+use std::io::{self, IsTerminal};
+
+use tracing::level_filters::LevelFilter;
+use tracing_appender::non_blocking::{NonBlockingBuilder, WorkerGuard};
+
+/// Lines beyond this many waiting are dropped, so that a stalled log never stalls a shard.
+const WAITING_LINES: usize = 4096;
+
+/// Starts logging. Dropping the guard writes out what is waiting.
+pub fn start(level: LevelFilter) -> WorkerGuard {
+    let writer = NonBlockingBuilder::default()
+        .buffered_lines_limit(WAITING_LINES)
+        .thread_name("log");
+    let (writer, guard) = writer.finish(io::stderr());
+    tracing_subscriber::fmt()
+        .with_writer(writer)
+        .with_max_level(level)
+        .with_target(false)
+        .with_ansi(io::stderr().is_terminal())
+        .init();
+    guard
+}

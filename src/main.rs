@@ -1,0 +1,34 @@
+//! The `topicmesh` command: the broker and its clients in one binary.
+
+mod commands;
+mod config;
+mod logging;
+
+use clap::{Parser, Subcommand};
+use miette::MietteHandlerOpts;
+
+/// An event broker that routes by hierarchical topic.
+#[derive(Parser)]
+#[command(version)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Serve(commands::serve::Serve),
+    Check(commands::check::Check),
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> miette::Result<()> {
+    // Unwrapped lines keep a path or a key whole for searching and copying.
+    miette::set_hook(Box::new(|_| {
+        Box::new(MietteHandlerOpts::new().wrap_lines(false).build())
+    }))?;
+    match Arguments::parse().command {
+        Command::Serve(serve) => serve.run().await,
+        Command::Check(check) => check.run(),
+    }
+}
