@@ -19,6 +19,10 @@ struct Arguments {
 enum Command {
     Serve(commands::serve::Serve),
     Check(commands::check::Check),
+    Pub(commands::publish::Publish),
+    Sub(commands::subscribe::Subscribe),
+    Request(commands::request::Request),
+    Bench(commands::bench::Bench),
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -30,5 +34,9 @@ async fn main() -> miette::Result<()> {
     match Arguments::parse().command {
         Command::Serve(serve) => serve.run().await,
         Command::Check(check) => check.run(),
+        Command::Pub(publish) => publish.run().await,
+        Command::Sub(subscribe) => subscribe.run().await,
+        Command::Request(request) => request.run().await,
+        Command::Bench(bench) => bench.run().await,
     }
 }
