@@ -18,6 +18,8 @@ pub enum Refusal {
     AuthenticationMethod,
     #[error("the client id is longer than {MAX_NAME_BYTES} bytes")]
     LongClientId,
+    #[error("the client's Maximum Packet Size has no room for the CONNACK")]
+    TinyPacketLimit,
     #[error("a message of {bytes} bytes is over the limit of {limit}")]
     MessageTooLarge { bytes: usize, limit: usize },
     #[error("clients may not publish on topics that start with {0}")]
@@ -42,7 +44,10 @@ impl Refusal {
     /// The name that it is counted and announced under.
     pub fn cause(&self) -> &'static str {
         match self {
-            Self::Anonymous | Self::AuthenticationMethod | Self::LongClientId => "CONNECT_REFUSED",
+            Self::Anonymous
+            | Self::AuthenticationMethod
+            | Self::LongClientId
+            | Self::TinyPacketLimit => "CONNECT_REFUSED",
             Self::MessageTooLarge { .. } => "MESSAGE_TOO_LARGE",
             Self::ReservedTopic(_) => "PUBLISH_DENIED",
             Self::UnknownQueue(_) => "UNKNOWN_QUEUE",

@@ -4,7 +4,9 @@ use std::borrow::Cow;
 use std::time::Duration;
 
 use topicmesh_mqtt::MAX_FIELD_BYTES;
-use topicmesh_topic::{Filter, Invalid, Level, Subscription, Syntax, Topic, forbidden_character};
+use topicmesh_topic::{
+    Filter, Invalid, Level, Subscription, Syntax, Topic, forbidden_character, has_mqtt_wildcard,
+};
 
 use crate::error::{Error, Result};
 
@@ -107,13 +109,6 @@ fn mqtt_first_level(level: &str) -> Option<String> {
     }
     let was_escaped = spelled.len() != level.len();
     (!was_escaped && !MQTT_KEYWORDS.contains(&level)).then_some(spelled)
-}
-
-#[inline]
-fn has_mqtt_wildcard(text: &str) -> bool {
-    // A fold has no early exit, so it compiles to vector instructions.
-    text.bytes()
-        .fold(false, |any, byte| any | matches!(byte, b'+' | b'#'))
 }
 
 /// Checks that MQTT can carry `bytes` in a binary field.

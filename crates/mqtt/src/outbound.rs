@@ -51,18 +51,50 @@ impl Outbound {
         }
     }
 
+    /// For a client whose CONNECT named `version` and could not be read any further.
+    pub fn unknown(version: Version) -> Self {
+        Self {
+            version,
+            packet_limit: MAX_PACKET_BYTES,
+            wants_problem_information: true,
+            aliases: None,
+        }
+    }
+
+    /// The version that the client speaks.
+    #[inline]
+    pub fn version(&self) -> Version {
+        self.version
+    }
+
+    /// Appends `packet`, unless it is larger than the client takes.
+    pub fn encode(&self, packet: Packet<'_>, out: &mut Vec<u8>) -> Result<(), TooLarge> {
+        self.within_limit(out, |out| packet.encode(self.version, out))
+    }
+
     /// Appends an answer or a DISCONNECT, with `why` as its Reason String if the client takes one.
     pub fn encode_explained(&self, packet: Packet<'_>, why: &str, out: &mut Vec<u8>) {
         let always_allowed = matches!(packet, Packet::ConnAck(_) | Packet::Disconnect(_));
-        if always_allowed || self.wants_problem_information {
-            let start = out.len();
-            packet.encode_explained(why, self.version, out);
-            if out.len() - start <= self.packet_limit {
-                return;
-            }
-            out.truncate(start);
+        let explain = |out: &mut Vec<u8>| packet.encode_explained(why, self.version, out);
+        if !(always_allowed || self.wants_problem_information)
+            || self.within_limit(out, explain).is_err()
+        {
+            let _ = self.encode(packet, out);
         }
-        packet.encode(self.version, out);
+    }
+
+    fn within_limit(
+        &self,
+        out: &mut Vec<u8>,
+        write: impl FnOnce(&mut Vec<u8>),
+    ) -> Result<(), TooLarge> {
+        let start = out.len();
+        write(out);
+        if out.len() - start > self.packet_limit {
+            out.truncate(start);
+            return Err(TooLarge);
+        }
+        Ok(())
     }
 
     /// Appends the PUBLISH for `message` up to its payload, which the caller must send next.

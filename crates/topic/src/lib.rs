@@ -19,5 +19,7 @@ mod topic;
 pub use filter::{Filter, Level, Syntax};
 pub use index::{Index, Walk};
 pub use subscription::Subscription;
-pub use text::{Invalid, MAX_BYTES, MAX_LEVELS, escape_level, forbidden_character};
+pub use text::{
+    Invalid, MAX_BYTES, MAX_LEVELS, escape_level, forbidden_character, has_mqtt_wildcard,
+};
 pub use topic::Topic;

@@ -36,9 +36,7 @@ pub enum Invalid {
 /// one through would let a publisher disconnect its subscribers.
 #[inline]
 pub fn forbidden_character(text: &str) -> Option<char> {
-    // A fold has no early exit, so it compiles to vector instructions.
-    let printable = |all: bool, byte: u8| all & (b' '..=b'~').contains(&byte);
-    if text.bytes().fold(true, printable) {
+    if !any_byte(text, |byte| !(b' '..=b'~').contains(&byte)) {
         return None;
     }
     text.chars().find(|&c| {
@@ -75,10 +73,22 @@ pub(crate) fn check(text: &str) -> Result<(), Invalid> {
     forbidden_character(text).map_or(Ok(()), |c| Err(Invalid::Character(c)))
 }
 
+/// Whether `text` holds a `+` or a `#`, which an MQTT topic cannot.
 #[inline]
-pub(crate) fn has_mqtt_wildcard(text: &str) -> bool {
-    text.bytes()
-        .fold(false, |any, byte| any | matches!(byte, b'+' | b'#'))
+pub fn has_mqtt_wildcard(text: &str) -> bool {
+    any_byte(text, |byte| matches!(byte, b'+' | b'#'))
+}
+
+/// Tests 16 bytes at a time. A fold has no early exit, so it compiles to vector instructions, and
+/// the last block overlaps the one before so that no bytes are left for a slow loop.
+#[inline]
+fn any_byte(text: &str, test: impl Fn(u8) -> bool) -> bool {
+    let any = |bytes: &[u8]| bytes.iter().fold(false, |any, &byte| any | test(byte));
+    let bytes = text.as_bytes();
+    match bytes.last_chunk::<16>() {
+        Some(last) => any(last) || bytes.as_chunks::<16>().0.iter().any(|block| any(block)),
+        None => any(bytes),
+    }
 }
 
 /// Whether a first level is out of reach of whole-level wildcards.

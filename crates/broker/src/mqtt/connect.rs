@@ -4,9 +4,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use topicmesh_message::VpnId;
-use topicmesh_mqtt::{
-    ConnAck, Connect, Frame, Inbound, Outbound, Packet, Property, PropertyList, Version,
-};
+use topicmesh_mqtt::{ConnAck, Connect, Inbound, Outbound, Packet, Property, PropertyList};
 
 use super::session::Session;
 use super::will::Will;
@@ -23,13 +21,10 @@ use crate::turn::Turn;
 /// That one is heard out and publishes its will first, so the two never overlap. Its leaving
 /// nudges this connection, which then presents the same CONNECT again.
 pub fn accept<'t>(
-    frame: Frame<'t>,
+    connect: &Connect<'t>,
     outlet: &Arc<Outlet>,
     turn: &mut Turn<'t>,
 ) -> Result<Option<Session>, Ending> {
-    let Packet::Connect(connect) = Packet::decode(frame, Version::V5)? else {
-        unreachable!("the caller checked the packet type");
-    };
     let (node, settings) = (turn.node, &turn.node.settings);
     if let Some(ending) = outlet.ending() {
         return Err(ending);
@@ -49,6 +44,15 @@ pub fn accept<'t>(
         .transpose()?;
     let (inbox, aliases) = (InboxId::random(), settings.limits.max_topic_aliases);
 
+    let (outbound, mut welcome) = (Outbound::new(connect, aliases), Vec::new());
+    let properties = capabilities(connect, &name, inbox, settings);
+    let connack = ConnAck {
+        properties: properties.as_properties(),
+        ..ConnAck::default()
+    };
+    let fits = outbound.encode(Packet::ConnAck(connack), &mut welcome);
+    fits.map_err(|_| Refusal::TinyPacketLimit)?;
+
     let mut routes = node.routes.write();
     if let Some(earlier) = routes.await_name(vpn, &name, outlet.home) {
         drop(routes);
@@ -63,18 +67,11 @@ pub fn accept<'t>(
         may_monitor,
         inbox,
         outlet: outlet.clone(),
-        outbound: Mutex::new(Outbound::new(&connect, aliases)),
+        outbound: Mutex::new(outbound),
     });
     drop(routes);
 
-    let properties = capabilities(&connect, &client, settings);
-    let connack = ConnAck {
-        properties: properties.as_properties(),
-        ..ConnAck::default()
-    };
-    turn.answer(&client, |out| {
-        Packet::ConnAck(connack).encode(connect.version, out)
-    });
+    turn.answer(&client, |out| out.extend_from_slice(&welcome));
     // A client may subscribe without waiting, and then another shard could write to it first.
     turn.flush();
     node.announce(
@@ -83,10 +80,15 @@ pub fn accept<'t>(
         &"the client connected",
     );
     let inbound = Inbound::new(vpn, client.session, aliases);
-    Ok(Some(Session::new(client, &connect, inbound, will)))
+    Ok(Some(Session::new(client, connect, inbound, will)))
 }
 
-fn capabilities(connect: &Connect<'_>, client: &Client, settings: &Settings) -> PropertyList {
+fn capabilities(
+    connect: &Connect<'_>,
+    name: &str,
+    inbox: InboxId,
+    settings: &Settings,
+) -> PropertyList {
     let (asked, limits) = (connect.properties, &settings.limits);
     let mut properties = PropertyList::from_iter([
         Property::TopicAliasMaximum(limits.max_topic_aliases),
@@ -101,11 +103,11 @@ fn capabilities(connect: &Connect<'_>, client: &Client, settings: &Settings) -> 
         properties.push(Property::SessionExpiryInterval(0));
     }
     if connect.client_id.is_empty() {
-        properties.push(Property::AssignedClientIdentifier(&client.name));
+        properties.push(Property::AssignedClientIdentifier(name));
     }
     if asked.request_response_information() == Some(true) {
         properties.push(Property::ResponseInformation(
-            &client.inbox.topic(&settings.node_name),
+            &inbox.topic(&settings.node_name),
         ));
     }
     properties

@@ -9,7 +9,7 @@ mod will;
 use std::sync::Arc;
 use std::time::Duration;
 
-use topicmesh_mqtt::{ConnAck, Frame, Packet, Split, Version, Violation};
+use topicmesh_mqtt::{ConnAck, Connect, Frame, Outbound, Packet, Split, Version, Violation};
 
 use crate::client::Client;
 use crate::ending::Ending;
@@ -21,8 +21,8 @@ use session::Session;
 const MAX_CONNECT_BYTES: usize = 512 << 10;
 
 pub enum Protocol {
-    /// No CONNECT has been accepted. One that came said which version to refuse it in.
-    Greeting(Option<Version>),
+    /// No CONNECT has been accepted. One that came said how to refuse it.
+    Greeting(Option<Outbound>),
     Session(Session),
 }
 
@@ -82,8 +82,12 @@ impl Protocol {
                 Split::Whole(frame, rest) => (frame, rest),
                 Split::Needs(bytes) => return Ok(Progress::Needs(bytes)),
             };
-            *claimed = topicmesh_mqtt::Connect::claimed_version(frame);
-            match connect::accept(frame, outlet, turn)? {
+            *claimed = Connect::claimed_version(frame).map(Outbound::unknown);
+            let Packet::Connect(request) = Packet::decode(frame, Version::V5)? else {
+                unreachable!("the packet type was checked above");
+            };
+            *claimed = Some(Outbound::new(&request, 0));
+            match connect::accept(&request, outlet, turn)? {
                 Some(session) => (*self, *input) = (Self::Session(session), rest),
                 None => return Ok(Progress::Parked),
             }
@@ -96,13 +100,13 @@ impl Protocol {
         match self {
             Self::Session(session) => session.end(ending, turn, &mut farewell),
             Self::Greeting(None) => {}
-            Self::Greeting(Some(version)) => {
-                if let Some(reason) = reasons::for_connack(ending, version) {
+            Self::Greeting(Some(outbound)) => {
+                if let Some(reason) = reasons::for_connack(ending, outbound.version()) {
                     let refusal = Packet::ConnAck(ConnAck {
                         reason,
                         ..ConnAck::default()
                     });
-                    refusal.encode_explained(&ending.to_string(), version, &mut farewell);
+                    outbound.encode_explained(refusal, &ending.to_string(), &mut farewell);
                 }
             }
         }

@@ -13,7 +13,7 @@ pub fn of(refusal: &Refusal) -> Reason {
         | Refusal::NotMonitor => Reason::NOT_AUTHORIZED,
         Refusal::AuthenticationMethod => Reason::BAD_AUTHENTICATION_METHOD,
         Refusal::LongClientId => Reason::CLIENT_IDENTIFIER_NOT_VALID,
-        Refusal::MessageTooLarge { .. } => Reason::PACKET_TOO_LARGE,
+        Refusal::MessageTooLarge { .. } | Refusal::TinyPacketLimit => Reason::PACKET_TOO_LARGE,
         Refusal::UnknownQueue(_) => Reason::IMPLEMENTATION_SPECIFIC_ERROR,
         Refusal::Filter(_) => Reason::TOPIC_FILTER_INVALID,
         Refusal::TooManySubscriptions(_) => Reason::QUOTA_EXCEEDED,
