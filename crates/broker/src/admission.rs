@@ -10,8 +10,8 @@ use crate::settings::{Anonymous, Settings};
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Refusal {
     #[error(
-        "anonymous access is off because a listener is not on loopback; to let clients in, start \
-         the broker with --allow-anonymous or set `allow_anonymous = true` under [node]"
+        "anonymous access is off; to let clients in, start the broker with --allow-anonymous or \
+         set `allow_anonymous = true` under [node]"
     )]
     Anonymous,
     #[error("this broker offers no enhanced authentication method")]

@@ -95,9 +95,12 @@ impl Backlog {
         copies: &mut Copies,
         laggards: &Laggards,
     ) {
+        // The last chunk takes all of a write or none, or it would no longer end a packet.
+        let fits = self.chunks.back().is_some_and(|last| last.fits(pieces));
         for &piece in pieces {
             match skip.checked_sub(piece.bytes().len()) {
                 Some(further) => skip = further,
+                None if fits && self.absorb(piece.bytes()) => {}
                 None => self.keep(piece, std::mem::take(&mut skip), copies, laggards),
             }
         }
@@ -129,12 +132,25 @@ impl Backlog {
         }
     }
 
+    /// Adds `bytes` to the last chunk, unless another backlog can see it.
+    fn absorb(&mut self, bytes: &[u8]) -> bool {
+        let last = self.chunks.back_mut();
+        let Some(held) = last.and_then(|last| Arc::get_mut(&mut last.held)) else {
+            return false;
+        };
+        let before = held.bytes.capacity();
+        held.bytes.extend_from_slice(bytes);
+        held.total
+            .fetch_add(held.bytes.capacity() - before, Relaxed);
+        self.len += bytes.len();
+        true
+    }
+
     fn keep(&mut self, piece: Piece<'_>, written: usize, copies: &mut Copies, laggards: &Laggards) {
         let rest = &piece.bytes()[written..];
         self.len += rest.len();
         let (held, written) = match piece {
             Piece::Common(payload) => (copies.of(payload, laggards), written),
-            Piece::Own(_) if self.chunks.back_mut().is_some_and(|last| last.absorb(rest)) => return,
             Piece::Own(_) => (Held::new(rest, laggards), 0),
         };
         self.chunks.push_back(Chunk {
@@ -150,18 +166,11 @@ impl Chunk {
         &self.held.bytes[self.written..]
     }
 
-    /// Adds `bytes` to this chunk if there is room and no other backlog can see it.
-    fn absorb(&mut self, bytes: &[u8]) -> bool {
-        let has_room = self.held.bytes.len() + bytes.len() <= CHUNK_BYTES;
-        let Some(held) = Arc::get_mut(&mut self.held).filter(|_| has_room) else {
-            return false;
-        };
-        let before = held.bytes.capacity();
-        held.bytes.extend_from_slice(bytes);
-        held.total
-            .fetch_add(held.bytes.capacity() - before, Relaxed);
-        self.ends_packet = false;
-        true
+    /// Whether there is room for all of `pieces`, and none of them is worth sharing.
+    fn fits(&self, pieces: &[Piece<'_>]) -> bool {
+        let bytes: usize = pieces.iter().map(|piece| piece.bytes().len()).sum();
+        self.held.bytes.len() + bytes <= CHUNK_BYTES
+            && pieces.iter().all(|piece| matches!(piece, Piece::Own(_)))
     }
 }
 
