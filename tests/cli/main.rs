@@ -1,4 +1,9 @@
 //! The `topicmesh` binary, run as real processes.
 
+#[allow(dead_code, reason = "shared with the broker's tests")]
+#[path = "../../crates/broker/tests/broker/client.rs"]
+mod client;
+mod config;
 mod messaging;
 mod process;
+mod serve;

@@ -106,6 +106,10 @@ impl Process {
         }
     }
 
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
     pub fn write(&mut self, input: impl AsRef<[u8]>) {
         self.stdin
             .as_mut()
@@ -116,7 +120,7 @@ impl Process {
 
     /// Sends a signal, named as for `kill -s`.
     pub fn signal(&self, name: &str) {
-        let kill = format!("kill -s {name} {}", self.child.id());
+        let kill = format!("kill -s {name} {}", self.id());
         assert!(
             Command::new("sh")
                 .args(["-c", &kill])

@@ -1,0 +1,13 @@
+//! The HTTP port of a broker that runs in this process.
+
+mod browsers;
+#[allow(dead_code, reason = "shared with the broker's tests")]
+#[path = "../../../broker/tests/broker/client.rs"]
+mod client;
+mod frames;
+#[allow(dead_code, reason = "shared with the broker's tests")]
+#[path = "../../../broker/tests/broker/node.rs"]
+mod node;
+mod port;
+mod requests;
+mod websocket;
