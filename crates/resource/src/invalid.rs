@@ -1,0 +1,42 @@
+/// Why resources, or a change to them, were refused.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[allow(missing_docs, reason = "the messages say it")]
+pub enum Invalid {
+    #[error("{name:?} cannot name a queue: {why}")]
+    QueueName { name: String, why: &'static str },
+    #[error("{text:?} cannot be a queue's subscription: {why}")]
+    Subscription { text: String, why: String },
+    #[error("{0:?} is not a positive size, such as \"64 MiB\"")]
+    Size(String),
+    #[error("{0:?} is not a time of up to 1000 years, such as \"30s\" or \"1h 30m\"")]
+    Span(String),
+    #[error("queue {name:?}: {why}")]
+    Queue { name: String, why: &'static str },
+    #[error("policy {name:?}: {why}")]
+    Policy { name: String, why: &'static str },
+    #[error("queue {0:?} is given twice; remove or rename one")]
+    DuplicateQueue(String),
+    #[error("policy {0:?} is given twice; merge the two, or give each its own `name`")]
+    DuplicatePolicy(String),
+    #[error(
+        "queue {queue:?} has the dead message queue {missing:?}, which would not exist; declare \
+         that queue too"
+    )]
+    MissingDeadMessageQueue { queue: String, missing: String },
+    #[error(
+        "dead message queues go round in a circle ({}); remove one `dead_message_queue`",
+        .0.join(" -> ")
+    )]
+    CircularDeadMessageQueues(Vec<String>),
+    #[error(
+        "queue {queue:?} is not empty (messages: {depth}), so changing its `partitions` would \
+         break their order; drain or purge it first"
+    )]
+    Repartition { queue: String, depth: u64 },
+    #[error(
+        "queue {queue:?} is the dead message queue of {user:?}; change or delete that queue first"
+    )]
+    InUse { queue: String, user: String },
+    #[error("queue \"#DEAD_MSG_QUEUE\" always exists; purge it instead")]
+    Permanent,
+}

@@ -1,0 +1,100 @@
+//! Reading values so that an error points at the one that is wrong.
+//!
+//! TOML gives an error the position of the value whose visitor raised it. A check made after
+//! `deserialize` has returned would point at the enclosing array or table instead.
+
+use std::fmt::{self, Display};
+use std::marker::PhantomData;
+
+use serde::de::value::MapAccessDeserializer;
+use serde::de::{Error, MapAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+
+use crate::{DEFAULT_VPN, Invalid};
+
+/// Reads a string and parses it.
+pub fn read<'de, D: Deserializer<'de>, T, E: Display>(
+    deserializer: D,
+    expected: &'static str,
+    parse: impl FnOnce(&str) -> Result<T, E>,
+) -> Result<T, D::Error> {
+    struct Text<F>(&'static str, F);
+
+    impl<T, E: Display, F: FnOnce(&str) -> Result<T, E>> Visitor<'_> for Text<F> {
+        type Value = T;
+
+        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+            f.write_str(self.0)
+        }
+
+        fn visit_str<V: Error>(self, text: &str) -> Result<T, V> {
+            (self.1)(text).map_err(V::custom)
+        }
+    }
+
+    deserializer.deserialize_str(Text(expected, parse))
+}
+
+/// A resource that has rules beyond those of its fields.
+pub trait Check {
+    fn check(&self) -> Result<(), Invalid>;
+}
+
+/// Reads a list of resources, checking each one.
+pub fn checked<'de, D: Deserializer<'de>, T: Deserialize<'de> + Check>(
+    deserializer: D,
+) -> Result<Vec<T>, D::Error> {
+    let all = Vec::<Checked<T>>::deserialize(deserializer)?;
+    Ok(all.into_iter().map(|checked| checked.0).collect())
+}
+
+struct Checked<T>(T);
+
+impl<'de, T: Deserialize<'de> + Check> Deserialize<'de> for Checked<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Table(PhantomData)).map(Self)
+    }
+}
+
+struct Table<T>(PhantomData<T>);
+
+impl<'de, T: Deserialize<'de> + Check> Visitor<'de> for Table<T> {
+    type Value = T;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a table of settings")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<T, A::Error> {
+        let resource = T::deserialize(MapAccessDeserializer::new(map))?;
+        resource.check().map_err(Error::custom)?;
+        Ok(resource)
+    }
+}
+
+pub fn default_vpn() -> String {
+    DEFAULT_VPN.into()
+}
+
+pub fn vpn<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
+    read(deserializer, "the name of a VPN", |name| match name {
+        DEFAULT_VPN => Ok(default_vpn()),
+        _ => Err(format!(
+            "there is no VPN {name:?}; the only one is {DEFAULT_VPN:?}"
+        )),
+    })
+}
+
+/// Reads a number from `MIN` to `MAX`.
+pub fn between<'de, D, T, const MIN: i64, const MAX: i64>(deserializer: D) -> Result<T, D::Error>
+where
+    D: Deserializer<'de>,
+    T: Deserialize<'de>,
+{
+    let number = serde_json::Value::deserialize(deserializer)?;
+    let allowed = |number: i64| (MIN..=MAX).contains(&number);
+    (number.is_null() || number.as_i64().is_some_and(allowed))
+        .then(|| T::deserialize(number).ok())
+        .flatten()
+        .ok_or_else(|| Error::custom(format_args!("expected a number from {MIN} to {MAX}")))
+}
