@@ -114,7 +114,7 @@ impl<'a> Session<'a> {
 
     fn deliver(&mut self, message: Message<'_>) {
         let (mut scratch, mut out) = (Scratch::default(), Vec::new());
-        let head = (self.outbound).encode_head(&message, &[], &mut scratch, &mut out);
+        let head = (self.outbound).encode_head(&message, None, &[], &mut scratch, &mut out);
         if head.is_err() {
             return assert!(out.is_empty());
         }

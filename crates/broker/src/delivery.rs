@@ -65,7 +65,7 @@ impl Courier {
                 if output.is_dropping() {
                     too_slow += 1;
                 } else if outbound
-                    .encode_head(message, ids, &mut self.scratch, output.buffer())
+                    .encode_head(message, None, ids, &mut self.scratch, output.buffer())
                     .is_ok()
                 {
                     output.finish_packet(message.payload);

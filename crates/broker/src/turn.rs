@@ -147,6 +147,7 @@ impl<'t> Turn<'t> {
             topic: Topic::new(self.arena.alloc_str(topic)).expect("the broker's topics are valid"),
             payload: self.arena.alloc_slice_copy(payload),
             properties,
+            mode: topicmesh_message::Mode::Direct,
             vpn: VpnId::DEFAULT,
             origin: Origin::Broker,
         }

@@ -16,11 +16,38 @@ pub struct Message<'a> {
     pub payload: &'a [u8],
     /// Metadata, in the publisher's order.
     pub properties: &'a [Property<'a>],
+    /// What the publisher asked to be promised.
+    pub mode: Mode,
     /// The topic space that it stays within.
     pub vpn: VpnId,
     /// Who published it.
     pub origin: Origin,
 }
+
+/// How hard the broker tries to deliver a message, in rising order.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Mode {
+    /// At most once, and never acknowledged to the publisher.
+    #[default]
+    Direct = 0,
+    /// At least once. Acknowledged when every queue that it is bound for has it on disk.
+    Persistent = 1,
+    /// Like `Persistent`, with a handshake that rules out repeats.
+    ExactlyOnce = 2,
+}
+
+impl Mode {
+    /// The mode whose discriminant is `number`.
+    #[inline]
+    pub fn from_number(number: u8) -> Option<Self> {
+        [Self::Direct, Self::Persistent, Self::ExactlyOnce]
+            .get(usize::from(number))
+            .copied()
+    }
+}
+
+/// The highest [`Property::Priority`]. The lowest is 0.
+pub const MAX_PRIORITY: u8 = 9;
 
 /// Metadata that travels with a message from one protocol to another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,6 +62,20 @@ pub enum Property<'a> {
     ReplyTo(Topic<'a>),
     /// What ties an answer to its request.
     CorrelationId(&'a [u8]),
+    /// Queues deliver higher priorities first.
+    Priority(u8),
+    /// Messages with the same key stay in order on a partitioned queue.
+    PartitionKey(&'a str),
+    /// How long queues hold the message back.
+    Delay(Duration),
+    /// The publisher's name for the message, by which a retry is recognised.
+    MessageId(&'a str),
+    /// Set by a queue from the second delivery on: which delivery this is.
+    DeliveryCount(u32),
+    /// Set by a dead message queue: why the message is there.
+    DeadReason(&'a str),
+    /// Set by a dead message queue: which queue the message came from.
+    DeadQueue(&'a str),
     /// An application's own name and value. Names may repeat.
     User(&'a str, &'a str),
 }
@@ -53,6 +94,8 @@ impl VpnId {
 pub enum Origin {
     /// The broker raised it, as with `#LOG` events.
     Broker,
+    /// It comes from storage, where its publisher is no longer known.
+    Spool,
     /// An MQTT client published it, or left it as a will.
     Mqtt(SessionId),
 }

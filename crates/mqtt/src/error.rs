@@ -18,6 +18,8 @@ pub enum Violation {
     ClientId,
     #[error("topic alias {alias} is not between 1 and {limit}")]
     Alias { alias: u16, limit: u16 },
+    #[error("{0}")]
+    Property(&'static str),
     #[error("invalid topic: {0}")]
     Topic(Invalid),
     #[error("invalid filter: {0}")]
@@ -33,6 +35,7 @@ impl Violation {
             Self::Malformed(_) | Self::Topic(_) | Self::Filter(_) => Reason::MALFORMED_PACKET,
             Self::TooLarge { .. } => Reason::PACKET_TOO_LARGE,
             Self::UnsupportedVersion(_) => Reason::UNSUPPORTED_PROTOCOL_VERSION,
+            Self::Property(_) => Reason::IMPLEMENTATION_SPECIFIC_ERROR,
             Self::ClientId => Reason::CLIENT_IDENTIFIER_NOT_VALID,
             Self::Alias { .. } => Reason::TOPIC_ALIAS_INVALID,
         }

@@ -8,8 +8,12 @@ use topicmesh_message::{self as message, Message, Origin, SessionId, VpnId};
 use topicmesh_topic::Topic;
 
 use crate::error::Violation;
+use crate::extension;
 use crate::packet::Publish;
 use crate::property::Property;
+
+/// Decoded, a property can take ten times its size on the wire.
+const MAX_PROPERTIES: usize = 1024;
 
 /// What a broker remembers in order to understand one client's PUBLISH packets.
 #[derive(Debug)]
@@ -48,6 +52,7 @@ impl Inbound {
             topic: native_topic(topic, arena)?,
             payload: publish.payload,
             properties,
+            mode: publish.qos.into(),
             vpn: self.vpn,
             origin: Origin::Mqtt(self.session),
         })
@@ -60,11 +65,19 @@ impl Inbound {
     ) -> Result<(&'a str, &'a [message::Property<'a>]), Violation> {
         let (mut topic, mut neutral) = (publish.topic, BumpVec::new_in(arena));
         for property in publish.properties.iter() {
+            if neutral.len() == MAX_PROPERTIES {
+                return Err(Violation::Property(
+                    "a message may have at most 1,024 properties",
+                ));
+            }
             neutral.push(match property {
                 Property::PayloadFormatIndicator(text) => message::Property::Text(text),
                 Property::ContentType(name) => message::Property::ContentType(name),
                 Property::CorrelationData(id) => message::Property::CorrelationId(id),
-                Property::User((name, value)) => message::Property::User(name, value),
+                Property::User((name, value)) => match extension::read(name, value)? {
+                    Some(property) => property,
+                    None => continue,
+                },
                 Property::ResponseTopic(text) => {
                     message::Property::ReplyTo(native_topic(text, arena)?)
                 }

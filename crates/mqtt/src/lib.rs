@@ -7,6 +7,7 @@
 //! Section numbers refer to the OASIS MQTT 5.0 standard.
 
 mod error;
+pub mod extension;
 mod frame;
 mod inbound;
 mod outbound;
@@ -18,7 +19,7 @@ mod wire;
 pub use error::Violation;
 pub use frame::{Frame, MAX_PACKET_BYTES, Split};
 pub use inbound::Inbound;
-pub use outbound::{Outbound, Scratch, TooLarge};
+pub use outbound::{Outbound, Receipt, Scratch, TooLarge};
 pub use packet::{
     Ack, AckKind, ConnAck, Connect, Disconnect, FilterList, Filters, Packet, Publish, QoS,
     RetainHandling, SubAck, Subscribe, SubscribeOptions, Unsubscribe, Version, Will,

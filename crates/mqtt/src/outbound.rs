@@ -1,14 +1,17 @@
 //! From a protocol-neutral message to the PUBLISH that one client receives.
 
+use std::fmt::{Display, Write};
 use std::hash::BuildHasher;
+use std::num::NonZeroU16;
 
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 use topicmesh_message::{self as message, Message, Origin};
 use topicmesh_topic::Topic;
 
+use crate::extension;
 use crate::frame::MAX_PACKET_BYTES;
-use crate::packet::{Connect, Packet, Publish, Version};
+use crate::packet::{Connect, Packet, Publish, QoS, Version};
 use crate::property::{Property, PropertyList};
 
 /// The bytes that a Topic Alias property adds to a packet, if both length fields grow too.
@@ -26,6 +29,17 @@ pub struct Outbound {
 /// A message is over the client's Maximum Packet Size, and must not be sent (section 3.1.2.11.4).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct TooLarge;
+
+/// What a delivery above QoS 0 asks its client to acknowledge.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Receipt {
+    /// 1 or 2.
+    pub qos: QoS,
+    /// The packet identifier.
+    pub id: NonZeroU16,
+    /// Whether the client may have had the message before.
+    pub duplicate: bool,
+}
 
 /// Working space that any number of [`Outbound`]s can share, so that none allocates.
 #[derive(Debug, Default)]
@@ -102,6 +116,7 @@ impl Outbound {
     pub fn encode_head(
         &mut self,
         message: &Message<'_>,
+        receipt: Option<Receipt>,
         subscription_ids: &[u32],
         scratch: &mut Scratch,
         out: &mut Vec<u8>,
@@ -120,11 +135,17 @@ impl Outbound {
             Origin::Mqtt(_) if !message.topic.is_reserved() => message.topic.as_str(),
             _ => mqtt_spelling(message.topic, topic),
         };
-        let mut publish = Publish {
+        let plain = Publish {
+            duplicate: receipt.is_some_and(|receipt| receipt.duplicate),
+            qos: receipt.map_or(QoS::AtMostOnce, |receipt| receipt.qos),
+            id: receipt.map(|receipt| receipt.id),
             topic,
-            properties: properties.as_properties(),
             payload: message.payload,
             ..Publish::default()
+        };
+        let mut publish = Publish {
+            properties: properties.as_properties(),
+            ..plain
         };
         let spare = self
             .packet_limit
@@ -137,8 +158,7 @@ impl Outbound {
             publish = Publish {
                 topic: if is_known { "" } else { topic },
                 properties: properties.as_properties(),
-                payload: message.payload,
-                ..Publish::default()
+                ..plain
             };
         }
         publish.encode_head(self.version, out);
@@ -155,11 +175,26 @@ fn mqtt_property<'a>(property: message::Property<'a>, spelling: &'a mut String) 
         message::Property::ReplyTo(topic) => {
             Property::ResponseTopic(mqtt_spelling(topic, spelling))
         }
+        message::Property::Priority(priority) => numeric(extension::PRIORITY, priority, spelling),
+        message::Property::Delay(time) => numeric(extension::DELAY, time.as_millis(), spelling),
+        message::Property::DeliveryCount(count) => {
+            numeric(extension::DELIVERY_COUNT, count, spelling)
+        }
+        message::Property::PartitionKey(key) => Property::User((extension::PARTITION_KEY, key)),
+        message::Property::MessageId(id) => Property::User((extension::MESSAGE_ID, id)),
+        message::Property::DeadReason(reason) => Property::User((extension::DEAD_REASON, reason)),
+        message::Property::DeadQueue(queue) => Property::User((extension::DEAD_QUEUE, queue)),
         message::Property::TimeToLive(time) => {
             let seconds = time.as_millis().div_ceil(1000);
             Property::MessageExpiryInterval(seconds.try_into().unwrap_or(u32::MAX))
         }
     }
+}
+
+fn numeric<'a>(name: &'a str, number: impl Display, buffer: &'a mut String) -> Property<'a> {
+    buffer.clear();
+    let _ = write!(buffer, "{number}");
+    Property::User((name, buffer))
 }
 
 fn mqtt_spelling<'a>(topic: Topic<'_>, buffer: &'a mut String) -> &'a str {

@@ -1,5 +1,5 @@
-use crate::filter::{Filter, Syntax};
-use crate::text::{self, Invalid};
+use crate::filter::{Filter, Level, Syntax};
+use crate::text::{self, Invalid, escape_level};
 
 /// A filter with the prefixes that a client may put before it.
 ///
@@ -28,6 +28,25 @@ impl<'a> Subscription<'a> {
             share,
             exported,
         })
+    }
+}
+
+impl Subscription<'_> {
+    /// Text that two subscriptions have in common exactly when one would replace the other.
+    pub fn key(&self) -> String {
+        let mut key = self.share.map_or_else(String::new, |name| {
+            format!("#share/{}/", escape_level(name))
+        });
+        for level in self.filter.levels() {
+            key += &match level {
+                Level::Literal(text) => escape_level(text) + "/",
+                Level::Prefix(text) => escape_level(text) + "*/",
+                Level::Any => "*/".into(),
+                Level::Rest => "#/".into(),
+            };
+        }
+        key.pop();
+        key
     }
 }
 

@@ -10,6 +10,11 @@ pub const MAX_LEVELS: usize = 128;
 /// First levels that MQTT cannot spell, as `(alias, native)`.
 const ALIASES: [(&str, &str); 2] = [("$P2P", "#P2P"), ("$LOG", "#LOG")];
 
+/// What comes before a queue's name in its network topic.
+pub const QUEUE_PREFIX: &str = "#P2P/QUE/";
+/// What MQTT clients write instead of [`QUEUE_PREFIX`].
+pub const MQTT_QUEUE_PREFIX: &str = "$queue/";
+
 /// Why some text is not a topic, filter or subscription.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[allow(missing_docs, reason = "the messages say it")]

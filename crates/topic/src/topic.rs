@@ -1,6 +1,6 @@
 use std::fmt;
 
-use crate::text::{self, Invalid};
+use crate::text::{self, Invalid, MQTT_QUEUE_PREFIX, QUEUE_PREFIX};
 
 /// A valid topic in native spelling: levels separated by `/`, where no character is a wildcard.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -15,7 +15,7 @@ impl<'a> Topic<'a> {
 
     /// Checks a topic in MQTT spelling and makes it native.
     ///
-    /// Only `$P2P` and `$LOG` topics change, and `keep` is asked to hold their new text.
+    /// Only `$P2P`, `$LOG` and `$queue/` topics change, and `keep` is asked to hold their new text.
     #[inline]
     pub fn from_mqtt(
         text: &'a str,
@@ -25,19 +25,26 @@ impl<'a> Topic<'a> {
             return Err(Invalid::WildcardInTopic);
         }
         let topic = Self::new(text)?;
-        if topic.is_reserved()
-            && let Some(native) = text::native_of_alias(topic.first_level())
-        {
+        if !topic.is_reserved() {
+            return Ok(topic);
+        }
+        if let Some(name) = text.strip_prefix(MQTT_QUEUE_PREFIX) {
+            return Self::new(keep(&[QUEUE_PREFIX, name]));
+        }
+        if let Some(native) = text::native_of_alias(topic.first_level()) {
             return Self::new(keep(&[native, &text[native.len()..]]));
         }
         Ok(topic)
     }
 
-    /// Appends the topic as MQTT clients see it: an alias for `#P2P` or `#LOG`, and `%2B` and
+    /// Appends the topic as MQTT clients see it: an alias for a queue, `#P2P` or `#LOG`, and `%2B` and
     /// `%23` for any other `+` and `#`.
     pub fn spell_for_mqtt(self, out: &mut String) {
         let alias = text::alias_of_native(self.first_level()).unwrap_or_default();
-        let mut rest = &self.0[alias.len()..];
+        let (alias, mut rest) = match self.queue_name() {
+            Some(name) => (MQTT_QUEUE_PREFIX, name),
+            None => (alias, &self.0[alias.len()..]),
+        };
         out.push_str(alias);
         while let Some(at) = memchr::memchr2(b'+', b'#', rest.as_bytes()) {
             out.push_str(&rest[..at]);
@@ -49,6 +56,12 @@ impl<'a> Topic<'a> {
             rest = &rest[at + 1..];
         }
         out.push_str(rest);
+    }
+
+    /// The queue that this is the network topic of, if any.
+    #[inline]
+    pub fn queue_name(self) -> Option<&'a str> {
+        self.0.strip_prefix(QUEUE_PREFIX)
     }
 
     /// The native spelling.

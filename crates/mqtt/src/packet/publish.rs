@@ -2,6 +2,8 @@
 
 use std::num::NonZeroU16;
 
+use topicmesh_message::Mode;
+
 use super::Version;
 use super::connect::{read_outcome, write_outcome};
 use crate::error::Violation;
@@ -59,6 +61,28 @@ impl QoS {
             1 => Ok(Self::AtLeastOnce),
             2 => Ok(Self::ExactlyOnce),
             _ => Err(Violation::Malformed("QoS is above 2")),
+        }
+    }
+}
+
+impl From<QoS> for Mode {
+    #[inline]
+    fn from(qos: QoS) -> Self {
+        match qos {
+            QoS::AtMostOnce => Self::Direct,
+            QoS::AtLeastOnce => Self::Persistent,
+            QoS::ExactlyOnce => Self::ExactlyOnce,
+        }
+    }
+}
+
+impl From<Mode> for QoS {
+    #[inline]
+    fn from(mode: Mode) -> Self {
+        match mode {
+            Mode::Direct => Self::AtMostOnce,
+            Mode::Persistent => Self::AtLeastOnce,
+            Mode::ExactlyOnce => Self::ExactlyOnce,
         }
     }
 }

@@ -122,7 +122,7 @@ fn write_head(id: NonZeroU16, properties: Properties<'_>, version: Version, out:
 }
 
 impl SubscribeOptions {
-    fn from_byte(byte: u8, version: Version) -> Result<Self, Violation> {
+    pub fn from_byte(byte: u8, version: Version) -> Result<Self, Violation> {
         let reserved = if version == Version::V5 { 0xc0 } else { 0xfc };
         if byte & reserved != 0 {
             return Err(Violation::Malformed(
@@ -142,7 +142,7 @@ impl SubscribeOptions {
         })
     }
 
-    fn to_byte(self) -> u8 {
+    pub fn to_byte(self) -> u8 {
         self.qos as u8
             | u8::from(self.no_local) << 2
             | u8::from(self.retain_as_published) << 3

@@ -47,7 +47,7 @@ fn assert_relayed_intact(publish: &Publish<'_>) {
     };
     let mut out = Vec::new();
     Outbound::new(&plain_connect(Version::V5), 0)
-        .encode_head(&message, &[], &mut Scratch::default(), &mut out)
+        .encode_head(&message, None, &[], &mut Scratch::default(), &mut out)
         .unwrap();
     out.extend(message.payload);
     let relayed = Publish::decode(frame(&out), Version::V5).unwrap();

@@ -32,7 +32,9 @@ impl Client {
 
     fn deliver(&mut self, message: Message<'_>, ids: &[u32]) -> Result<Vec<u8>, TooLarge> {
         let mut out = Vec::new();
-        let outcome = self.0.encode_head(&message, ids, &mut self.1, &mut out);
+        let outcome = self
+            .0
+            .encode_head(&message, None, ids, &mut self.1, &mut out);
         assert_eq!(outcome.is_err(), out.is_empty());
         outcome.map(|()| [&out, message.payload].concat())
     }
@@ -48,6 +50,7 @@ fn message(topic: &str) -> Message<'_> {
         topic: Topic::new(topic).unwrap(),
         payload: &[],
         properties: &[],
+        mode: topicmesh_message::Mode::Direct,
         vpn: VpnId::DEFAULT,
         origin: Origin::Mqtt(SESSION),
     }

@@ -1,0 +1,379 @@
+//! Every durable change, and its encoding. A log entry is a series of these.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use topicmesh_resource::{self as resource, Policy, QueueKind, Source};
+
+use crate::codec::{Reader, Result, Writer, undecodable};
+use crate::{Entry, Lane, MessageId, Millis, QueueId};
+
+/// A change to the [`State`](crate::State). One that names a missing queue or message does nothing.
+#[derive(Clone, Debug)]
+#[allow(missing_docs, reason = "each variant explains its fields")]
+pub enum Command<'a> {
+    /// Stores a message once, for the `targets`, which are in rising order. `key` picks partitions.
+    Enqueue {
+        id: MessageId,
+        targets: Cow<'a, [QueueId]>,
+        key: u32,
+        body: &'a [u8],
+    },
+    /// Copies a message to the end of the log, so that its old segment can go.
+    Relocate { id: MessageId, body: &'a [u8] },
+    /// Takes a message off one queue.
+    Remove { queue: QueueId, entry: Entry },
+    /// Notes how many deliveries of a message have failed, and when the next may be.
+    Fail {
+        queue: QueueId,
+        entry: Entry,
+        failures: u32,
+        retry_at: Millis,
+    },
+    /// Stops delivering a message that has nowhere to go.
+    SetAside { queue: QueueId, entry: Entry },
+    /// Makes what was set aside deliverable again.
+    RestoreAside { queue: QueueId },
+    /// Takes every message off a queue.
+    Purge { queue: QueueId },
+    /// Creates a queue, or changes its settings.
+    PutQueue {
+        queue: QueueId,
+        kind: QueueKind,
+        source: Source,
+        settings: Arc<resource::Queue>,
+    },
+    /// Deletes a queue, with its messages and its session.
+    DeleteQueue { queue: QueueId },
+    /// Replaces all policies.
+    SetPolicies(Arc<[(Policy, Source)]>),
+    /// Remembers the digest of a publisher's message id.
+    Remember([u8; 16]),
+    /// Creates a session and its queue.
+    CreateSession {
+        queue: QueueId,
+        client: &'a str,
+        inbox: [u8; 16],
+    },
+    /// Notes for how many seconds a session outlasts its connection, and when that one ended.
+    SetExpiry {
+        queue: QueueId,
+        seconds: u32,
+        left_at: Option<Millis>,
+    },
+    /// Sets or clears a delayed will: when it is due, and its content.
+    SetWill {
+        queue: QueueId,
+        will: Option<(Millis, &'a [u8])>,
+    },
+    /// Sets or clears the subscription that a session has under `key`.
+    Subscribe {
+        queue: QueueId,
+        key: &'a str,
+        subscription: Option<StoredSubscription>,
+    },
+    /// One step of a session's exactly-once handshake for a packet identifier.
+    Exchange {
+        queue: QueueId,
+        packet: u16,
+        step: Exchange,
+    },
+}
+
+/// A session's subscription, as its client gave it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct StoredSubscription {
+    /// In MQTT spelling.
+    pub text: Box<str>,
+    /// MQTT's subscription options.
+    pub options: u8,
+    /// The subscription identifier, or 0.
+    pub id: u32,
+    /// A selector, or nothing.
+    pub selector: Box<str>,
+}
+
+/// A step of MQTT's QoS 2 handshake.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Exchange {
+    /// The client's PUBLISH is stored, so a repeat must not be.
+    Received,
+    /// The client's PUBREL came, so the identifier may bring a new message.
+    Forgotten,
+    /// This message goes out under the identifier, and under no other.
+    Assigned(MessageId),
+    /// The client has the message, so only PUBREL may be sent again.
+    Released,
+    /// The client's PUBCOMP came.
+    Completed,
+}
+
+const KINDS: [QueueKind; 4] = [
+    QueueKind::Administered,
+    QueueKind::Temporary,
+    QueueKind::Share,
+    QueueKind::Endpoint,
+];
+
+impl<'a> Command<'a> {
+    /// Appends the command. A body, if it has one, comes last.
+    #[inline]
+    pub(crate) fn encode(&self, out: &mut Vec<u8>) {
+        match *self {
+            Self::Enqueue {
+                id,
+                ref targets,
+                key,
+                body,
+            } => {
+                put(out, 1, [id.0, key.into()]);
+                encode_targets(targets, out);
+                out.bytes(body);
+            }
+            Self::Relocate { id, body } => put(out, 2, [id.0]).bytes(body),
+            Self::Remove { queue, entry } => _ = put_entry(out, 3, queue, entry),
+            Self::Fail {
+                queue,
+                entry,
+                failures,
+                retry_at,
+            } => {
+                put_entry(out, 4, queue, entry).number(failures);
+                out.number(retry_at);
+            }
+            Self::SetAside { queue, entry } => _ = put_entry(out, 5, queue, entry),
+            Self::RestoreAside { queue } => _ = put(out, 6, [queue.0]),
+            Self::Purge { queue } => _ = put(out, 7, [queue.0]),
+            Self::PutQueue {
+                queue,
+                kind,
+                source,
+                ref settings,
+            } => {
+                let kind = KINDS.iter().position(|&known| known == kind);
+                let kind = kind.expect("sessions have a command of their own") as u64;
+                let json = serde_json::to_vec(&(source, &**settings)).expect("resources serialise");
+                put(out, 8, [queue.0, kind]).bytes(&json);
+            }
+            Self::DeleteQueue { queue } => _ = put(out, 9, [queue.0]),
+            Self::SetPolicies(ref policies) => {
+                put(out, 10, [])
+                    .bytes(&serde_json::to_vec(&**policies).expect("resources serialise"));
+            }
+            Self::Remember(digest) => put(out, 11, []).bytes(&digest),
+            Self::CreateSession {
+                queue,
+                client,
+                inbox,
+            } => {
+                put(out, 12, [queue.0]).text(client);
+                out.bytes(&inbox);
+            }
+            Self::SetExpiry {
+                queue,
+                seconds,
+                left_at,
+            } => put(out, 13, [queue.0, seconds.into()]).optional(left_at),
+            Self::SetWill { queue, will: None } => _ = put(out, 14, [queue.0]),
+            Self::SetWill {
+                queue,
+                will: Some((due, content)),
+            } => put(out, 15, [queue.0, due]).bytes(content),
+            Self::Subscribe {
+                queue,
+                key,
+                subscription: None,
+            } => put(out, 16, [queue.0]).text(key),
+            Self::Subscribe {
+                queue,
+                key,
+                subscription: Some(ref stored),
+            } => {
+                put(out, 17, [queue.0, stored.options.into(), stored.id.into()]);
+                [key, &stored.text, &stored.selector]
+                    .into_iter()
+                    .for_each(|text| out.text(text));
+            }
+            Self::Exchange {
+                queue,
+                packet,
+                step,
+            } => {
+                let (step, id) = match step {
+                    Exchange::Received => (0, 0),
+                    Exchange::Forgotten => (1, 0),
+                    Exchange::Assigned(id) => (2, id.0),
+                    Exchange::Released => (3, 0),
+                    Exchange::Completed => (4, 0),
+                };
+                put(out, 18, [queue.0, packet.into(), step, id]);
+            }
+        }
+    }
+
+    pub(crate) fn decode(from: &mut Reader<'a>) -> Result<Self> {
+        let queue = |from: &mut Reader<'_>| from.number().map(QueueId);
+        let id = |from: &mut Reader<'_>| from.number().map(MessageId);
+        let entry = |from: &mut Reader<'_>| {
+            Ok(Entry {
+                lane: Lane(from.number()?),
+                id: id(from)?,
+            })
+        };
+        Ok(match from.number::<u8>()? {
+            1 => Self::Enqueue {
+                id: id(from)?,
+                key: from.number()?,
+                targets: decode_targets(from)?.into(),
+                body: from.bytes()?,
+            },
+            2 => Self::Relocate {
+                id: id(from)?,
+                body: from.bytes()?,
+            },
+            3 => Self::Remove {
+                queue: queue(from)?,
+                entry: entry(from)?,
+            },
+            4 => Self::Fail {
+                queue: queue(from)?,
+                entry: entry(from)?,
+                failures: from.number()?,
+                retry_at: from.number()?,
+            },
+            5 => Self::SetAside {
+                queue: queue(from)?,
+                entry: entry(from)?,
+            },
+            6 => Self::RestoreAside {
+                queue: queue(from)?,
+            },
+            7 => Self::Purge {
+                queue: queue(from)?,
+            },
+            8 => {
+                let (queue, kind) = (queue(from)?, KINDS.get(from.number::<usize>()?));
+                let kind = *kind.ok_or_else(|| undecodable("unknown kind of queue"))?;
+                let (source, settings) =
+                    serde_json::from_slice(from.bytes()?).map_err(undecodable)?;
+                Self::PutQueue {
+                    queue,
+                    kind,
+                    source,
+                    settings: Arc::new(settings),
+                }
+            }
+            9 => Self::DeleteQueue {
+                queue: queue(from)?,
+            },
+            10 => Self::SetPolicies(
+                serde_json::from_slice::<Vec<_>>(from.bytes()?)
+                    .map_err(undecodable)?
+                    .into(),
+            ),
+            11 => Self::Remember(from.array()?),
+            12 => Self::CreateSession {
+                queue: queue(from)?,
+                client: from.text()?,
+                inbox: from.array()?,
+            },
+            13 => Self::SetExpiry {
+                queue: queue(from)?,
+                seconds: from.number()?,
+                left_at: from.optional()?,
+            },
+            14 => Self::SetWill {
+                queue: queue(from)?,
+                will: None,
+            },
+            15 => Self::SetWill {
+                queue: queue(from)?,
+                will: Some((from.number()?, from.bytes()?)),
+            },
+            16 => Self::Subscribe {
+                queue: queue(from)?,
+                key: from.text()?,
+                subscription: None,
+            },
+            17 => {
+                let (queue, options, id) = (queue(from)?, from.number()?, from.number()?);
+                let (key, text, selector) =
+                    (from.text()?, from.text()?.into(), from.text()?.into());
+                Self::Subscribe {
+                    queue,
+                    key,
+                    subscription: Some(StoredSubscription {
+                        text,
+                        options,
+                        id,
+                        selector,
+                    }),
+                }
+            }
+            18 => {
+                let (queue, packet) = (queue(from)?, from.number()?);
+                let step = match (from.number::<u8>()?, id(from)?) {
+                    (0, _) => Exchange::Received,
+                    (1, _) => Exchange::Forgotten,
+                    (2, id) => Exchange::Assigned(id),
+                    (3, _) => Exchange::Released,
+                    (4, _) => Exchange::Completed,
+                    _ => return Err(undecodable("unknown step of an exchange")),
+                };
+                Self::Exchange {
+                    queue,
+                    packet,
+                    step,
+                }
+            }
+            _ => return Err(undecodable("unknown command")),
+        })
+    }
+}
+
+#[inline]
+fn put<const N: usize>(out: &mut Vec<u8>, tag: u8, numbers: [u64; N]) -> &mut Vec<u8> {
+    out.push(tag);
+    numbers.into_iter().for_each(|number| out.number(number));
+    out
+}
+
+#[inline]
+fn put_entry(out: &mut Vec<u8>, tag: u8, queue: QueueId, entry: Entry) -> &mut Vec<u8> {
+    put(out, tag, [queue.0, entry.lane.0.into(), entry.id.0])
+}
+
+/// Gaps between targets, then 0. A gap of 1 is followed by how many such gaps there are in a row,
+/// so a fan-out costs about a byte for each queue, and far less if they were created together.
+#[inline]
+fn encode_targets(targets: &[QueueId], out: &mut Vec<u8>) {
+    let (mut next, mut rest) = (0, targets);
+    while let Some(first) = rest.first() {
+        let gap = first.0 + 1 - next;
+        let count = match gap {
+            1 => rest
+                .iter()
+                .zip(next..)
+                .take_while(|(queue, id)| queue.0 == *id)
+                .count(),
+            _ => 1,
+        };
+        out.number(gap);
+        if gap == 1 {
+            out.number(count as u64);
+        }
+        (next, rest) = (first.0 + count as u64, &rest[count..]);
+    }
+    out.push(0);
+}
+
+fn decode_targets(from: &mut Reader<'_>) -> Result<Vec<QueueId>> {
+    let (mut targets, mut next) = (Vec::new(), 0_u64);
+    while let Some(skipped) = from.optional()? {
+        let count: u32 = if skipped == 0 { from.number()? } else { 1 };
+        let first = next.saturating_add(skipped);
+        next = first.saturating_add(count.into());
+        targets.extend((first..next).map(QueueId));
+    }
+    Ok(targets)
+}

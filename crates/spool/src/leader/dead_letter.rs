@@ -1,0 +1,161 @@
+//! Moving messages to a dead message queue, and back.
+//!
+//! A move stores the message anew and removes the old one in the same entry, so it is atomic,
+//! and a message that dies on two queues is there twice, each time with its own origin.
+
+use std::io;
+
+use topicmesh_resource::{DEAD_MESSAGE_QUEUE, Redriven};
+
+use super::{Leader, Mishap, after};
+use crate::{
+    Command, DeadLetter, DeadReason, Entry, Header, MessageId, QueueId, Storage, Stored,
+    decode_content,
+};
+
+/// How many messages one step of a redrive looks at.
+const REDRIVE_STEP: usize = 256;
+
+impl Leader {
+    /// Takes a message that cannot be delivered out of the way.
+    pub(super) fn bury(
+        &mut self,
+        from: QueueId,
+        entry: Entry,
+        reason: DeadReason,
+        storage: &mut impl Storage,
+    ) -> io::Result<()> {
+        let Some(queue) = self.state.queue(from) else {
+            return Ok(());
+        };
+        let (origin, named) = (
+            queue.name.clone(),
+            queue.settings.dead_message_queue.as_deref(),
+        );
+        let (is_named, to) = (
+            named.is_some(),
+            self.state.queue_named(named.unwrap_or(DEAD_MESSAGE_QUEUE)),
+        );
+        if reason == DeadReason::Expired {
+            self.count(from, Mishap::Expired);
+            if !is_named {
+                self.state.execute(Command::Remove { queue: from, entry });
+                return Ok(());
+            }
+        }
+        let body = self.state.body(entry.id, storage)?.to_vec();
+        let dead = Some(DeadLetter {
+            reason,
+            queue: &origin,
+        });
+        if self.transfer(from, entry, Stored::decode(&body)?, to, dead, storage)? {
+            self.count(from, Mishap::DeadLettered);
+        } else {
+            self.state.execute(Command::SetAside { queue: from, entry });
+            self.count(from, Mishap::SetAside);
+        }
+        Ok(())
+    }
+
+    /// Makes a queue's set-aside messages deliverable again, and returns how many there were.
+    pub fn restore_aside(&mut self, queue: QueueId) -> u64 {
+        let count = self
+            .state
+            .queue(queue)
+            .map_or(0, crate::Queue::set_aside_len);
+        if count > 0 {
+            self.state.execute(Command::RestoreAside { queue });
+            self.rewind(queue);
+            self.touch(queue);
+        }
+        count
+    }
+
+    /// Sends some of a queue's dead messages with numbers in `range` back to where they came from.
+    /// Adds to `tally`, and moves the start of `range` on; it is empty when the redrive is done.
+    pub fn redrive(
+        &mut self,
+        from: QueueId,
+        range: &mut std::ops::Range<MessageId>,
+        tally: &mut Redriven,
+        storage: &mut impl Storage,
+        budget: usize,
+    ) -> io::Result<()> {
+        let mut entries = self
+            .state
+            .queue(from)
+            .map_or_else(Vec::new, |queue| queue.oldest(range.start, REDRIVE_STEP));
+        entries.retain(|entry| entry.id < range.end);
+        if entries.is_empty() {
+            range.start = range.end;
+        }
+        for entry in entries {
+            range.start = MessageId(entry.id.0 + 1);
+            let body = self.state.body(entry.id, storage)?.to_vec();
+            let stored = Stored::decode(&body)?;
+            let Some(dead) = stored.header.dead else {
+                continue;
+            };
+            let to = self.state.queue_named(dead.queue);
+            match !self.is_unsettled(from, entry.id)
+                && self.transfer(from, entry, stored, to, None, storage)?
+            {
+                true => tally.moved += 1,
+                false => tally.left += 1,
+            }
+            if self.state.pending().len() >= budget {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Moves a message if `to` has room, and says whether it did. A dead message does not expire
+    /// by its own time to live, and one that is sent back starts that time afresh.
+    fn transfer(
+        &mut self,
+        from: QueueId,
+        entry: Entry,
+        stored: Stored<'_>,
+        to: Option<QueueId>,
+        dead: Option<DeadLetter<'_>>,
+        storage: &mut impl Storage,
+    ) -> io::Result<bool> {
+        let Some(to) = to.filter(|&to| to != from) else {
+            return Ok(false);
+        };
+        let arena = bumpalo::Bump::new();
+        let handling = self.policies.handling(
+            self.state.policies(),
+            &decode_content(stored.content, &arena)?,
+        );
+        let expires_at = handling
+            .ttl
+            .filter(|_| dead.is_none())
+            .map(|ttl| after(self.now, ttl));
+        let header = Header {
+            stored_at: self.now,
+            expires_at,
+            not_before: None,
+            dead,
+            ..stored.header
+        };
+        Stored {
+            header,
+            content: stored.content,
+        }
+        .encode(&mut self.body);
+        self.targets.clear();
+        self.targets.push(to);
+        let is_open = self
+            .state
+            .queue(to)
+            .is_some_and(|queue| self.obstacle(queue, &header).is_none());
+        let fits = is_open && self.has_room(storage);
+        if fits {
+            self.state.execute(Command::Remove { queue: from, entry });
+            self.store(handling.partition_key);
+        }
+        Ok(fits)
+    }
+}

@@ -1,0 +1,208 @@
+//! Storing a message once, for all the queues that take it or for none.
+
+use std::mem;
+use std::sync::Arc;
+
+use topicmesh_message::{Message, Mode};
+use topicmesh_resource::{OnFull, QueueKind};
+use xxhash_rust::xxh3::{xxh3_64, xxh3_128_with_seed};
+
+use super::selection::selects;
+use super::{Leader, Mishap, after};
+use crate::{Command, Header, Queue, QueueId, Storage, Stored};
+
+/// The priority of a message that has none. Anything below it is low.
+const DEFAULT_PRIORITY: u8 = 4;
+/// What a command adds to a body, not counting its targets.
+const COMMAND_BYTES: usize = 64;
+
+/// A message, and the queues that attracted it.
+#[derive(Clone, Copy)]
+pub struct Publication<'a> {
+    /// The message.
+    pub message: &'a Message<'a>,
+    /// The same, as [`encode_content`](crate::encode_content) gives it.
+    pub content: &'a [u8],
+    /// In rising order.
+    pub targets: &'a [QueueId],
+}
+
+/// What became of a publication that was not refused.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Enqueued {
+    /// It is on every queue that would take it.
+    Stored {
+        /// Clients' own queues that were full, and must now end so that they have no silent gap.
+        overflowed: Vec<QueueId>,
+    },
+    /// A message with its topic and id is stored already, so this one must reach nobody.
+    Repeat,
+}
+
+/// Why a guaranteed publication reached nobody.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[allow(missing_docs, reason = "the messages say it")]
+pub enum Refused {
+    #[error("queue {name} {obstacle}")]
+    Queue { name: Arc<str>, obstacle: Obstacle },
+    #[error("the broker's disk is full; consume or purge messages, or free some space")]
+    DiskFull,
+}
+
+/// Why a queue does not take a message.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[allow(missing_docs, reason = "the messages say it")]
+pub enum Obstacle {
+    #[error("is shut: its ingress is off")]
+    Shut,
+    #[error("is full")]
+    Full,
+    #[error("is too deep to take low-priority messages")]
+    LowPriority,
+}
+
+/// The bound on queues that belong to clients: sessions, subscriptions and temporary queues.
+#[derive(Clone, Copy, Debug)]
+pub struct SessionLimits {
+    /// How many bytes one may hold.
+    pub max_size: u64,
+    /// Whether a full one refuses publishers, rather than ending.
+    pub reject_when_full: bool,
+}
+
+impl Leader {
+    /// Stores a publication. A direct one is never refused: it misses the queues that cannot take it.
+    pub fn enqueue(
+        &mut self,
+        publication: Publication<'_>,
+        storage: &mut impl Storage,
+    ) -> Result<Enqueued, Refused> {
+        let message = publication.message;
+        let handling = self.policies.handling(self.state.policies(), message);
+        let digest = |id: &str| {
+            xxh3_128_with_seed(id.as_bytes(), xxh3_64(message.topic.as_str().as_bytes()))
+        };
+        let digest = handling.message_id.map(|id| digest(id).to_le_bytes());
+        if digest.is_some_and(|digest| self.state.remembers(digest)) {
+            return Ok(Enqueued::Repeat);
+        }
+        let header = Header {
+            stored_at: self.now,
+            priority: handling.priority.unwrap_or(DEFAULT_PRIORITY),
+            expires_at: handling.ttl.map(|ttl| after(self.now, ttl)),
+            not_before: handling.delay.map(|delay| after(self.now, delay)),
+            dead: None,
+        };
+        Stored {
+            header,
+            content: publication.content,
+        }
+        .encode(&mut self.body);
+
+        let (mut missed, overflowed) = self.choose_targets(publication, &header)?;
+        if !self.targets.is_empty() && !self.has_room(storage) {
+            if message.mode != Mode::Direct {
+                return Err(Refused::DiskFull);
+            }
+            missed.append(&mut self.targets);
+        }
+        missed
+            .into_iter()
+            .for_each(|queue| self.count(queue, Mishap::Discarded));
+        if !self.targets.is_empty() {
+            digest
+                .into_iter()
+                .for_each(|digest| self.state.execute(Command::Remember(digest)));
+            self.store(handling.partition_key);
+        }
+        Ok(Enqueued::Stored { overflowed })
+    }
+
+    /// Puts the queues that take the message in `self.targets`, and returns those that miss it
+    /// and those that it overflows.
+    fn choose_targets(
+        &mut self,
+        publication: Publication<'_>,
+        header: &Header<'_>,
+    ) -> Result<(Vec<QueueId>, Vec<QueueId>), Refused> {
+        let (message, mut missed, mut overflowed) = (publication.message, Vec::new(), Vec::new());
+        self.targets.clear();
+        for &id in publication.targets {
+            let Some(queue) = self.state.queue(id) else {
+                continue;
+            };
+            if queue
+                .settings
+                .selector
+                .as_ref()
+                .is_some_and(|selector| !selects(selector, message, header, 0))
+            {
+                continue;
+            }
+            let Some(obstacle) = self.obstacle(queue, header) else {
+                self.targets.push(id);
+                continue;
+            };
+            let discards = queue.settings.on_full == OnFull::Discard && obstacle != Obstacle::Shut;
+            if queue.kind != QueueKind::Administered && !self.limits.reject_when_full {
+                overflowed.push(id);
+            } else if discards || message.mode == Mode::Direct {
+                missed.push(id);
+            } else {
+                return Err(Refused::Queue {
+                    name: queue.name.clone(),
+                    obstacle,
+                });
+            }
+        }
+        Ok((missed, overflowed))
+    }
+
+    /// What keeps `queue` from taking the message in `self.body`.
+    #[inline]
+    pub(super) fn obstacle(&self, queue: &Queue, header: &Header<'_>) -> Option<Obstacle> {
+        let settings = &*queue.settings;
+        let (len, bytes) = if settings.last_value {
+            (0, 0)
+        } else {
+            (queue.len(), queue.bytes())
+        };
+        let max_size = match queue.kind {
+            QueueKind::Administered => settings.max_size.0,
+            _ => self.limits.max_size,
+        };
+        let is_at = |limit: Option<u64>| limit.is_some_and(|limit| len >= limit);
+        if !settings.ingress {
+            Some(Obstacle::Shut)
+        } else if bytes + self.body.len() as u64 > max_size || is_at(settings.max_messages) {
+            Some(Obstacle::Full)
+        } else if header.priority < DEFAULT_PRIORITY && is_at(settings.low_priority_limit) {
+            Some(Obstacle::LowPriority)
+        } else {
+            None
+        }
+    }
+
+    #[inline]
+    pub(super) fn has_room(&self, storage: &mut impl Storage) -> bool {
+        storage.has_room(
+            self.state.pending().len() + self.body.len() + self.targets.len() * 4 + COMMAND_BYTES,
+        )
+    }
+
+    /// Puts `self.body` on `self.targets`.
+    #[inline]
+    pub(super) fn store(&mut self, partition_key: Option<&str>) {
+        let (id, targets) = (self.state.next_message_id(), mem::take(&mut self.targets));
+        // Without a key, messages go to the partitions in turn. 1,000 partitions need few bits.
+        let key = partition_key.map_or(id.0, |key| xxh3_64(key.as_bytes())) as u32 % (1 << 21);
+        self.state.execute(Command::Enqueue {
+            id,
+            targets: targets.as_slice().into(),
+            key,
+            body: &self.body,
+        });
+        targets.iter().for_each(|&queue| self.touch(queue));
+        self.targets = targets;
+    }
+}

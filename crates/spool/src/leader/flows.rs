@@ -1,0 +1,282 @@
+//! Consumers bound to queues, and what they do with their messages.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
+
+use hashbrown::HashMap;
+use hashbrown::hash_map::Entry::Occupied;
+use topicmesh_resource as resource;
+use topicmesh_selector::Selector;
+
+use super::{Leader, after};
+use crate::{Command, DeadReason, Entry, Lane, MessageId, Millis, QueueId, Storage};
+
+/// One consumer's binding to a queue.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct FlowId {
+    /// The queue.
+    pub queue: QueueId,
+    /// Rises in the order of binding, and is never reused.
+    serial: u64,
+}
+
+/// What a consumer says of a message.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    /// It is dealt with.
+    Accepted,
+    /// It should be delivered again, as often as the queue allows.
+    Failed,
+    /// It will never succeed.
+    Rejected,
+}
+
+/// Who is reading one queue, and how far they are.
+#[derive(Default)]
+pub(super) struct Dispatch {
+    /// In the order of binding.
+    pub flows: Vec<Flow>,
+    pub readers: Vec<Reader>,
+    /// The messages that are not to be offered: with a flow, or held back by a timer.
+    pub taken: HashMap<MessageId, (Lane, Option<FlowId>)>,
+    /// The flow that has unsettled messages of a partition, and how many.
+    pub holders: HashMap<Lane, (FlowId, u32)>,
+    pub is_ready: bool,
+    /// How often the queue has been offered, so that partitions and readers take turns.
+    pub offers: usize,
+}
+
+pub(super) struct Flow {
+    pub id: FlowId,
+    /// Its position in `readers`.
+    pub reader: usize,
+    pub unsettled: u32,
+}
+
+/// The flows with one selector go through the queue together, and look at each message once.
+pub(super) struct Reader {
+    pub selector: Option<Selector>,
+    /// The first message of each lane that has not been looked at.
+    pub cursors: BTreeMap<Lane, MessageId>,
+    /// Messages behind the cursors that have come back.
+    pub again: BTreeSet<Entry>,
+    /// Where in `flows` to look first for the next taker.
+    pub next_flow: usize,
+}
+
+impl Leader {
+    /// Adds a consumer. On an exclusive queue it waits until those bound before it have left.
+    pub fn bind(&mut self, queue: QueueId, selector: Option<Selector>) -> FlowId {
+        self.flows_bound += 1;
+        let (id, dispatch) = (
+            FlowId {
+                queue,
+                serial: self.flows_bound,
+            },
+            self.dispatches.entry(queue).or_default(),
+        );
+        let reader = dispatch
+            .readers
+            .iter()
+            .position(|reader| reader.selector == selector)
+            .unwrap_or_else(|| {
+                dispatch.readers.push(Reader {
+                    selector,
+                    cursors: BTreeMap::new(),
+                    again: BTreeSet::new(),
+                    next_flow: 0,
+                });
+                dispatch.readers.len() - 1
+            });
+        dispatch.flows.push(Flow {
+            id,
+            reader,
+            unsettled: 0,
+        });
+        self.wake(queue);
+        id
+    }
+
+    /// Removes a consumer. Each message that it had not settled counts as a failed delivery.
+    pub fn unbind(&mut self, flow: FlowId, storage: &mut impl Storage) -> io::Result<()> {
+        let Some(dispatch) = self.dispatches.get(&flow.queue) else {
+            return Ok(());
+        };
+        let held = dispatch
+            .taken
+            .iter()
+            .filter(|(_, taken)| taken.1 == Some(flow));
+        let mut held: Vec<_> = held.map(|(&id, &(lane, _))| Entry { lane, id }).collect();
+        held.sort_unstable();
+        for entry in held {
+            self.settle(flow, entry.id, Outcome::Failed, storage)?;
+        }
+        if let Occupied(mut dispatch) = self.dispatches.entry(flow.queue) {
+            dispatch.get_mut().remove_flow(flow);
+            if dispatch.get().flows.is_empty() {
+                dispatch.remove();
+            }
+        }
+        self.wake(flow.queue);
+        Ok(())
+    }
+
+    /// Acts on a consumer's verdict, unless the message is no longer that flow's.
+    #[inline]
+    pub fn settle(
+        &mut self,
+        flow: FlowId,
+        id: MessageId,
+        outcome: Outcome,
+        storage: &mut impl Storage,
+    ) -> io::Result<()> {
+        let queue = flow.queue;
+        let Some(entry) = self
+            .dispatches
+            .get_mut(&queue)
+            .and_then(|dispatch| dispatch.take_back(flow, id))
+        else {
+            return Ok(());
+        };
+        self.wake(queue);
+        if outcome == Outcome::Accepted {
+            self.state.execute(Command::Remove { queue, entry });
+            return Ok(());
+        }
+        let Some(holder) = self
+            .state
+            .queue(queue)
+            .filter(|holder| holder.contains(entry))
+        else {
+            return Ok(());
+        };
+        let (settings, failures) = (&holder.settings, holder.failures(id).0.saturating_add(1));
+        if outcome == Outcome::Rejected {
+            return self.bury(queue, entry, DeadReason::Rejected, storage);
+        }
+        if settings
+            .max_redeliveries
+            .is_some_and(|limit| failures > limit)
+        {
+            return self.bury(queue, entry, DeadReason::RedeliveryLimit, storage);
+        }
+        let retry_at = retry_time(settings, failures, self.now);
+        self.state.execute(Command::Fail {
+            queue,
+            entry,
+            failures,
+            retry_at,
+        });
+        self.dispatches
+            .get_mut(&queue)
+            .expect("the flow is bound")
+            .offer_again(entry);
+        Ok(())
+    }
+
+    pub(super) fn is_unsettled(&self, queue: QueueId, id: MessageId) -> bool {
+        let taken = self
+            .dispatches
+            .get(&queue)
+            .and_then(|dispatch| dispatch.taken.get(&id));
+        taken.is_some_and(|(_, flow)| flow.is_some())
+    }
+
+    /// Ends the hold on a message whose delay is over.
+    pub(super) fn release_held(&mut self, queue: QueueId, entry: Entry) {
+        if let Some(dispatch) = self.dispatches.get_mut(&queue)
+            && dispatch.taken.get(&entry.id) == Some(&(entry.lane, None))
+        {
+            dispatch.taken.remove(&entry.id);
+            dispatch.offer_again(entry);
+        }
+    }
+
+    /// Has a queue's consumers look at it again from the start.
+    pub(super) fn rewind(&mut self, queue: QueueId) {
+        for reader in self
+            .dispatches
+            .get_mut(&queue)
+            .into_iter()
+            .flat_map(|dispatch| &mut dispatch.readers)
+        {
+            reader.cursors.clear();
+            reader.again.clear();
+        }
+    }
+}
+
+fn retry_time(settings: &resource::Queue, failures: u32, now: Millis) -> Millis {
+    settings.redelivery_delay.map_or(0, |first| {
+        let doubled = first.0.saturating_mul(2_u32.saturating_pow(failures - 1));
+        after(
+            now,
+            doubled.min(settings.max_redelivery_delay.0.max(first.0)),
+        )
+    })
+}
+
+impl Dispatch {
+    pub fn flow_ids(&self) -> Vec<FlowId> {
+        self.flows.iter().map(|flow| flow.id).collect()
+    }
+
+    #[inline]
+    pub fn hand_out(&mut self, flow: usize, entry: Entry, is_partitioned: bool) {
+        let flow = &mut self.flows[flow];
+        flow.unsettled += 1;
+        self.taken.insert(entry.id, (entry.lane, Some(flow.id)));
+        if is_partitioned {
+            self.holders.entry(entry.lane).or_insert((flow.id, 0)).1 += 1;
+        }
+    }
+
+    #[inline]
+    fn take_back(&mut self, flow: FlowId, id: MessageId) -> Option<Entry> {
+        let Occupied(taken) = self.taken.entry(id) else {
+            return None;
+        };
+        let (lane, _) = (taken.get().1 == Some(flow)).then(|| taken.remove())?;
+        let at = self.position(flow)?;
+        self.flows[at].unsettled -= 1;
+        if let Some((_, unsettled)) = self.holders.get_mut(&lane) {
+            *unsettled -= 1;
+            if *unsettled == 0 {
+                self.holders.remove(&lane);
+            }
+        }
+        Some(Entry { lane, id })
+    }
+
+    fn offer_again(&mut self, entry: Entry) {
+        for reader in &mut self.readers {
+            if reader
+                .cursors
+                .get(&entry.lane)
+                .is_some_and(|&next| entry.id < next)
+            {
+                reader.again.insert(entry);
+            }
+        }
+    }
+
+    fn remove_flow(&mut self, flow: FlowId) {
+        let Some(Flow { reader, .. }) = self.position(flow).map(|at| self.flows.remove(at)) else {
+            return;
+        };
+        if self.flows.iter().all(|flow| flow.reader != reader) {
+            self.readers.remove(reader);
+            self.flows
+                .iter_mut()
+                .filter(|flow| flow.reader > reader)
+                .for_each(|flow| flow.reader -= 1);
+        }
+    }
+
+    #[inline]
+    fn position(&self, flow: FlowId) -> Option<usize> {
+        self.flows
+            .binary_search_by_key(&flow.serial, |flow| flow.id.serial)
+            .ok()
+    }
+}

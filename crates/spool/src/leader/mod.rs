@@ -1,0 +1,213 @@
+//! The decisions that become commands, and what is known only while the broker runs.
+
+mod dead_letter;
+mod enqueue;
+mod expiry;
+mod flows;
+mod inspect;
+mod offer;
+mod policies;
+mod selection;
+
+use std::collections::{BTreeSet, VecDeque};
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bumpalo::Bump;
+use hashbrown::HashMap;
+use topicmesh_resource::{self as resource, DEAD_MESSAGE_QUEUE, QueueKind, Source};
+
+pub use enqueue::{Enqueued, Obstacle, Publication, Refused, SessionLimits};
+pub use flows::{FlowId, Outcome};
+pub use offer::{Consumers, Delivery};
+
+use crate::{Command, Entry, Millis, QueueId, State, Storage, Undecodable};
+use flows::Dispatch;
+use policies::Policies;
+
+/// Decides what happens to queues. Its methods fail only if a stored message cannot be read.
+pub struct Leader {
+    /// What the decisions change. The caller commits its pending entry.
+    pub state: State,
+    /// The time of the decisions that follow. The caller keeps it current.
+    pub now: Millis,
+    limits: SessionLimits,
+    policies: Policies,
+    /// One for each queue that has consumers.
+    dispatches: HashMap<QueueId, Box<Dispatch>>,
+    flows_bound: u64,
+    /// Queues that may have something to offer.
+    ready: VecDeque<QueueId>,
+    /// When to look at a queue again, and which held-back message is then due.
+    timers: BTreeSet<(Millis, QueueId, Option<Entry>)>,
+    /// The earliest timer without a message that each queue has.
+    armed: HashMap<QueueId, Millis>,
+    /// Since the broker started, and since the last call of [`Leader::take_mishaps`].
+    mishaps: HashMap<(QueueId, Mishap), u64>,
+    unreported: HashMap<(Arc<str>, Mishap), u64>,
+    body: Vec<u8>,
+    arena: Bump,
+    targets: Vec<QueueId>,
+}
+
+/// What can befall a message instead of being accepted by a consumer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Mishap {
+    /// Its time to live ended.
+    Expired,
+    /// It moved to a dead message queue.
+    DeadLettered,
+    /// It should have moved, and there was no room.
+    SetAside,
+    /// The queue did not take it, and the publisher was not refused.
+    Discarded,
+}
+
+impl Leader {
+    /// Takes over a recovered state, and creates the default dead message queue if it is missing.
+    pub fn new(state: State, limits: SessionLimits, now: Millis) -> Self {
+        let mut leader = Self {
+            state,
+            now,
+            limits,
+            policies: Policies::default(),
+            dispatches: HashMap::new(),
+            flows_bound: 0,
+            ready: VecDeque::new(),
+            timers: BTreeSet::new(),
+            armed: HashMap::new(),
+            mishaps: HashMap::new(),
+            unreported: HashMap::new(),
+            body: Vec::new(),
+            arena: Bump::new(),
+            targets: Vec::new(),
+        };
+        if leader.state.queue_named(DEAD_MESSAGE_QUEUE).is_none() {
+            leader.put_queue(
+                QueueKind::Administered,
+                Source::Api,
+                resource::Queue::named(DEAD_MESSAGE_QUEUE),
+            );
+        }
+        let queues: Vec<_> = leader.state.queues_from("").map(|(id, _)| id).collect();
+        queues.into_iter().for_each(|queue| leader.touch(queue));
+        leader
+    }
+
+    /// Creates a queue, or changes the settings of the one with that name.
+    pub fn put_queue(
+        &mut self,
+        kind: QueueKind,
+        source: Source,
+        settings: resource::Queue,
+    ) -> QueueId {
+        let queue = self
+            .state
+            .queue_named(&settings.name)
+            .unwrap_or(self.state.next_queue_id());
+        self.state.execute(Command::PutQueue {
+            queue,
+            kind,
+            source,
+            settings: Arc::new(settings),
+        });
+        self.touch(queue);
+        queue
+    }
+
+    /// Deletes a queue with its messages, and returns the flows that were bound to it.
+    pub fn delete_queue(&mut self, queue: QueueId) -> Vec<FlowId> {
+        self.state.execute(Command::DeleteQueue { queue });
+        if let Some(time) = self.armed.remove(&queue) {
+            self.timers.remove(&(time, queue, None));
+        }
+        for mishap in [
+            Mishap::Expired,
+            Mishap::DeadLettered,
+            Mishap::SetAside,
+            Mishap::Discarded,
+        ] {
+            self.mishaps.remove(&(queue, mishap));
+        }
+        self.dispatches
+            .remove(&queue)
+            .map_or_else(Vec::new, |dispatch| dispatch.flow_ids())
+    }
+
+    /// When [`ring`](Self::ring) next has work.
+    pub fn next_timer(&self) -> Option<Millis> {
+        self.timers.first().map(|timer| timer.0)
+    }
+
+    /// Expires messages and ends delays that are due, reading about `budget` bytes at most.
+    pub fn ring(&mut self, storage: &mut impl Storage, mut budget: usize) -> io::Result<()> {
+        while let Some(&(time, queue, held)) = self.timers.first()
+            && time <= self.now
+            && budget > 0
+        {
+            self.timers.pop_first();
+            match held {
+                Some(entry) => self.release_held(queue, entry),
+                None => {
+                    self.armed.remove(&queue);
+                    self.expire_due(queue, storage, &mut budget)?;
+                }
+            }
+            self.touch(queue);
+        }
+        Ok(())
+    }
+
+    /// What befell how many messages on which queue, since the last call.
+    pub fn take_mishaps(&mut self) -> impl Iterator<Item = (Arc<str>, Mishap, u64)> {
+        self.unreported
+            .drain()
+            .map(|((queue, mishap), count)| (queue, mishap, count))
+    }
+
+    /// Has a queue offered to its consumers, because it or their credit has changed.
+    #[inline]
+    pub fn wake(&mut self, queue: QueueId) {
+        if let Some(dispatch) = self.dispatches.get_mut(&queue)
+            && !std::mem::replace(&mut dispatch.is_ready, true)
+        {
+            self.ready.push_back(queue);
+        }
+    }
+
+    /// Follows up a change to a queue's messages or settings.
+    #[inline]
+    fn touch(&mut self, queue: QueueId) {
+        self.wake(queue);
+        if let Some((expiry, _)) = self.state.queue(queue).and_then(crate::Queue::first_alarm) {
+            self.arm(queue, expiry.saturating_add(1));
+        }
+    }
+
+    fn arm(&mut self, queue: QueueId, time: Millis) {
+        if self.armed.get(&queue).is_none_or(|&armed| time < armed) {
+            if let Some(later) = self.armed.insert(queue, time) {
+                self.timers.remove(&(later, queue, None));
+            }
+            self.timers.insert((time, queue, None));
+        }
+    }
+
+    fn count(&mut self, queue: QueueId, mishap: Mishap) {
+        if let Some(name) = self.state.queue(queue).map(|queue| queue.name.clone()) {
+            *self.mishaps.entry((queue, mishap)).or_default() += 1;
+            *self.unreported.entry((name, mishap)).or_default() += 1;
+        }
+    }
+}
+
+pub(crate) fn after(start: Millis, span: Duration) -> Millis {
+    start.saturating_add(span.as_millis().try_into().unwrap_or(Millis::MAX))
+}
+
+impl From<Undecodable> for io::Error {
+    fn from(undecodable: Undecodable) -> Self {
+        Self::new(io::ErrorKind::InvalidData, undecodable)
+    }
+}

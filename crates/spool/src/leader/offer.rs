@@ -1,0 +1,267 @@
+//! Offering queued messages to the consumers that have credit.
+
+use std::io;
+use std::sync::Arc;
+
+use arrayvec::ArrayVec;
+use topicmesh_resource as resource;
+
+use super::flows::{Dispatch, FlowId};
+use super::selection::selects;
+use super::{Leader, after};
+use crate::{DeadReason, Entry, Lane, MessageId, Millis, QueueId, Storage, Stored, decode_content};
+
+/// How many messages are taken from a lane's set at a time.
+const LOOKAHEAD: usize = 64;
+/// What looking at a message costs from the budget, besides its size.
+const LOOK_BYTES: usize = 128;
+
+/// The protocol's side of every flow.
+pub trait Consumers {
+    /// Whether the flow can take another message now. When that changes to yes, the protocol
+    /// calls [`Leader::wake`], unless it has just settled one of the flow's messages.
+    fn has_credit(&mut self, flow: FlowId) -> bool;
+    /// Takes a message, which must not leave the broker before the pending entry is committed.
+    fn deliver(&mut self, flow: FlowId, delivery: Delivery<'_>) -> io::Result<()>;
+}
+
+/// A message on its way to a consumer.
+#[derive(Clone, Copy, Debug)]
+pub struct Delivery<'a> {
+    /// What to settle it by.
+    pub id: MessageId,
+    /// How many earlier deliveries have failed.
+    pub failures: u32,
+    /// For [`Stored::decode`].
+    pub body: &'a [u8],
+}
+
+enum Verdict {
+    Delivered,
+    Skip,
+    Expired,
+    /// Not yet, and later messages may pass it.
+    Hold(Millis),
+    /// Not yet, and later messages must wait too.
+    Pause(Millis),
+}
+
+/// One reader's pass over one lane.
+struct Pass<'a> {
+    queue: QueueId,
+    settings: &'a resource::Queue,
+    dispatch: &'a mut Dispatch,
+    reader: usize,
+    lane: Lane,
+}
+
+impl Leader {
+    /// Whether [`offer`](Self::offer) has work.
+    pub fn has_offers(&self) -> bool {
+        !self.ready.is_empty()
+    }
+
+    /// Delivers what can be delivered, reading about `budget` bytes at most.
+    pub fn offer(
+        &mut self,
+        consumers: &mut impl Consumers,
+        storage: &mut impl Storage,
+        mut budget: usize,
+    ) -> io::Result<()> {
+        while budget > 0
+            && let Some(id) = self.ready.pop_front()
+        {
+            let (Some(mut dispatch), Some(queue)) =
+                (self.dispatches.remove(&id), self.state.queue(id))
+            else {
+                continue;
+            };
+            let settings = Arc::clone(&queue.settings);
+            let mut lanes: Vec<_> = queue
+                .lanes()
+                .filter(|lane| settings.egress && !lane.is_aside())
+                .collect();
+            (dispatch.is_ready, dispatch.offers) = (false, dispatch.offers.wrapping_add(1));
+            if settings.partitions > 0 && !lanes.is_empty() {
+                let first = dispatch.offers % lanes.len();
+                lanes.rotate_left(first);
+            }
+            let (readers, offers) = (dispatch.readers.len(), dispatch.offers);
+            for reader in (0..readers).map(|turn| (turn + offers % readers) % readers) {
+                for &lane in &lanes {
+                    let pass = Pass {
+                        queue: id,
+                        settings: &settings,
+                        dispatch: &mut dispatch,
+                        reader,
+                        lane,
+                    };
+                    self.offer_lane(pass, consumers, storage, &mut budget)?;
+                }
+            }
+            self.dispatches.insert(id, dispatch);
+            if budget == 0 {
+                self.wake(id);
+            }
+        }
+        Ok(())
+    }
+
+    fn offer_lane(
+        &mut self,
+        mut pass: Pass<'_>,
+        consumers: &mut impl Consumers,
+        storage: &mut impl Storage,
+        budget: &mut usize,
+    ) -> io::Result<()> {
+        let mut ahead = ArrayVec::<Entry, LOOKAHEAD>::new();
+        while *budget > 0
+            && let Some(flow) = pass.taker(consumers)
+        {
+            if ahead.is_empty() {
+                self.look_ahead(&mut pass, &mut ahead);
+            }
+            let Some(entry) = ahead.pop() else { break };
+            match self.consider(&pass, flow, entry, consumers, storage, budget)? {
+                Verdict::Skip => {}
+                Verdict::Expired => self.bury(pass.queue, entry, DeadReason::Expired, storage)?,
+                Verdict::Delivered => {
+                    pass.dispatch
+                        .hand_out(flow, entry, pass.settings.partitions > 0);
+                    pass.dispatch.readers[pass.reader].next_flow = flow + 1;
+                }
+                Verdict::Hold(until) => {
+                    pass.dispatch.taken.insert(entry.id, (entry.lane, None));
+                    self.timers.insert((until, pass.queue, Some(entry)));
+                }
+                Verdict::Pause(until) => {
+                    self.arm(pass.queue, until);
+                    break;
+                }
+            }
+            let reader = &mut pass.dispatch.readers[pass.reader];
+            if !reader.again.remove(&entry) {
+                reader.cursors.insert(entry.lane, MessageId(entry.id.0 + 1));
+            }
+        }
+        Ok(())
+    }
+
+    /// The next messages to look at, last first: those that came back, or else new ones.
+    fn look_ahead(&self, pass: &mut Pass<'_>, ahead: &mut ArrayVec<Entry, LOOKAHEAD>) {
+        let Some(queue) = self.state.queue(pass.queue) else {
+            return;
+        };
+        let (reader, lane) = (&mut pass.dispatch.readers[pass.reader], pass.lane);
+        let in_lane = Entry {
+            lane,
+            id: MessageId(0),
+        }..=Entry {
+            lane,
+            id: MessageId(u64::MAX),
+        };
+        while let Some(&back) = reader.again.range(in_lane.clone()).next() {
+            if queue.contains(back) {
+                return ahead.push(back);
+            }
+            reader.again.remove(&back);
+        }
+        let cursor = reader.cursors.get(&lane).copied().unwrap_or(MessageId(0));
+        ahead.extend(queue.entries(lane, cursor).take(LOOKAHEAD));
+        ahead.reverse();
+    }
+
+    /// Reads a message, and delivers it to the flow at position `flow` if nothing speaks against it.
+    #[inline]
+    fn consider(
+        &mut self,
+        pass: &Pass<'_>,
+        flow: usize,
+        entry: Entry,
+        consumers: &mut impl Consumers,
+        storage: &mut impl Storage,
+        budget: &mut usize,
+    ) -> io::Result<Verdict> {
+        if pass.dispatch.taken.contains_key(&entry.id) {
+            return Ok(Verdict::Skip);
+        }
+        let queue = self.state.queue(pass.queue).expect("it has this entry");
+        let body = self.state.body(entry.id, storage)?;
+        *budget = budget.saturating_sub(body.len() + LOOK_BYTES);
+        let Stored { header, content } = Stored::decode(body)?;
+        let (settings, (failures, retry_at)) = (pass.settings, queue.failures(entry.id));
+        if self
+            .expiry(pass.queue, queue, entry.id, &header)
+            .is_some_and(|expiry| expiry < self.now)
+        {
+            return Ok(Verdict::Expired);
+        }
+        if let Some(selector) = &pass.dispatch.readers[pass.reader].selector {
+            self.arena.reset();
+            if !selects(
+                selector,
+                &decode_content(content, &self.arena)?,
+                &header,
+                failures,
+            ) {
+                return Ok(Verdict::Skip);
+            }
+        }
+        let is_ordered = settings.is_exclusive() || settings.partitions > 0;
+        let opens_at = settings
+            .delivery_delay
+            .map_or(0, |delay| after(header.stored_at, delay.0));
+        let pause = opens_at.max(if is_ordered { retry_at } else { 0 });
+        let hold = header.not_before.unwrap_or(0).max(retry_at);
+        Ok(if pause > self.now {
+            Verdict::Pause(pause)
+        } else if hold > self.now {
+            Verdict::Hold(hold)
+        } else {
+            consumers.deliver(
+                pass.dispatch.flows[flow].id,
+                Delivery {
+                    id: entry.id,
+                    failures,
+                    body,
+                },
+            )?;
+            Verdict::Delivered
+        })
+    }
+}
+
+impl Pass<'_> {
+    /// The position of the flow that is to get the lane's next message, if one can take it.
+    #[inline]
+    fn taker(&self, consumers: &mut impl Consumers) -> Option<usize> {
+        let flows = &self.dispatch.flows;
+        let (first, candidates) = if self.settings.partitions > 0 {
+            let owner = usize::from(self.lane.0) % flows.len();
+            // A partition changes hands only once its last owner has settled all that it has.
+            let is_free = self
+                .dispatch
+                .holders
+                .get(&self.lane)
+                .is_none_or(|holder| holder.0 == flows[owner].id);
+            (owner, usize::from(is_free))
+        } else if self.settings.is_exclusive() {
+            (0, 1)
+        } else {
+            (self.dispatch.readers[self.reader].next_flow, flows.len())
+        };
+        let wrap = |at: usize| {
+            if at < flows.len() {
+                at
+            } else {
+                at % flows.len()
+            }
+        };
+        (first..first + candidates).map(wrap).find(|&at| {
+            let flow = &flows[at];
+            flow.reader == self.reader
+                && flow.unsettled < self.settings.max_unacknowledged
+                && consumers.has_credit(flow.id)
+        })
+    }
+}

@@ -1,0 +1,300 @@
+//! Everything durable, and how commands change it.
+
+mod digests;
+mod queue;
+mod session;
+mod snapshot;
+mod table;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::{io, mem};
+
+use hashbrown::HashMap;
+use topicmesh_resource::{Policy, Source};
+
+pub use queue::Queue;
+pub use session::{SESSION_PREFIX, Session};
+pub use snapshot::Snapshot;
+
+use crate::codec::{Reader, Undecodable};
+use crate::{Bodies, Command, Entry, Location, MessageId, Position, QueueId, Stored};
+use digests::Digests;
+use table::Table;
+
+/// Queues, sessions, resources, and where each stored message is.
+#[derive(Default)]
+pub struct State {
+    durable: Durable,
+    by_name: BTreeMap<Arc<str>, QueueId>,
+    digests: Digests,
+    /// The commands executed since the last entry was taken.
+    pending: Vec<u8>,
+    /// The messages whose offsets count from the start of an entry that has not been placed.
+    unplaced: Vec<MessageId>,
+}
+
+/// Copy-on-write throughout, so that a checkpoint can be written while the state moves on.
+#[derive(Clone, Default)]
+struct Durable {
+    next_message: u64,
+    next_queue: u64,
+    table: Table,
+    queues: HashMap<QueueId, Arc<Queue>>,
+    sessions: HashMap<QueueId, Arc<Session>>,
+    policies: Arc<[(Policy, Source)]>,
+}
+
+impl State {
+    /// Adds a command to the pending entry, and applies it at once so that the next decision sees
+    /// it. Nothing that follows from it may be shown to anyone until that entry is committed.
+    #[inline]
+    pub fn execute(&mut self, command: Command<'_>) {
+        command.encode(&mut self.pending);
+        self.apply(command, self.pending.len());
+    }
+
+    /// The entry that is being built.
+    pub fn pending(&self) -> &[u8] {
+        &self.pending
+    }
+
+    /// Takes the entry that was being built. [`place`](Self::place) must follow.
+    pub fn take_pending(&mut self) -> Vec<u8> {
+        let next = Vec::with_capacity(self.pending.len().min(1 << 20));
+        mem::replace(&mut self.pending, next)
+    }
+
+    /// Applies an entry that was made elsewhere or earlier. [`place`](Self::place) must follow.
+    pub fn replay(&mut self, entry: &[u8]) -> Result<(), Undecodable> {
+        let mut reader = Reader(entry);
+        while !reader.0.is_empty() {
+            let command = Command::decode(&mut reader)?;
+            self.apply(command, entry.len() - reader.0.len());
+        }
+        Ok(())
+    }
+
+    /// Says where the first byte of the entry that was last taken or replayed lies.
+    pub fn place(&mut self, entry: Position) {
+        for id in self.unplaced.drain(..) {
+            self.durable.table.place(id, entry);
+        }
+    }
+
+    /// The number for the next message.
+    pub fn next_message_id(&self) -> MessageId {
+        MessageId(self.durable.next_message)
+    }
+
+    /// The number for the next queue.
+    pub fn next_queue_id(&self) -> QueueId {
+        QueueId(self.durable.next_queue)
+    }
+
+    /// The queue with this number.
+    #[inline]
+    pub fn queue(&self, id: QueueId) -> Option<&Queue> {
+        self.durable.queues.get(&id).map(|queue| &**queue)
+    }
+
+    /// The number of the queue with this name.
+    pub fn queue_named(&self, name: &str) -> Option<QueueId> {
+        self.by_name.get(name).copied()
+    }
+
+    /// The queues in order of name, from the first whose name is not before `name`.
+    pub fn queues_from(&self, name: &str) -> impl Iterator<Item = (QueueId, &Queue)> + use<'_> {
+        let ids = self
+            .by_name
+            .range(Arc::<str>::from(name)..)
+            .map(|(_, &id)| id);
+        ids.map(|id| (id, &*self.durable.queues[&id]))
+    }
+
+    /// The session that owns this queue.
+    pub fn session(&self, id: QueueId) -> Option<&Session> {
+        self.durable.sessions.get(&id).map(|session| &**session)
+    }
+
+    /// The policies, in the order in which they apply.
+    pub fn policies(&self) -> &Arc<[(Policy, Source)]> {
+        &self.durable.policies
+    }
+
+    /// Whether this digest of a message id is among those remembered.
+    pub fn remembers(&self, digest: [u8; 16]) -> bool {
+        self.digests.contains(digest)
+    }
+
+    /// Where a message is, if any queue holds it.
+    pub fn location(&self, id: MessageId) -> Option<Location> {
+        self.durable.table.location(id)
+    }
+
+    /// Every stored message, in order of number.
+    pub fn locations(&self) -> impl Iterator<Item = (MessageId, Location)> {
+        self.durable.table.locations()
+    }
+
+    /// How many bytes of a segment are bodies that some queue holds.
+    pub fn live_bytes(&self, segment: u32) -> u64 {
+        self.durable.table.live_bytes(segment)
+    }
+
+    /// The body of a message that some queue holds, from the pending entry or from the log.
+    #[inline]
+    pub fn body<'a>(
+        &'a self,
+        id: MessageId,
+        bodies: &'a mut (impl Bodies + ?Sized),
+    ) -> io::Result<&'a [u8]> {
+        match self.location(id).expect("a queued message has a location") {
+            Location {
+                position: Position { segment: 0, offset },
+                length,
+            } => Ok(&self.pending[offset as usize..][..length as usize]),
+            location => bodies.read(location),
+        }
+    }
+
+    /// Drops a message that cannot be read, without a command, and names the queues that held it.
+    pub fn forget(&mut self, id: MessageId) -> Vec<String> {
+        let held = self
+            .queues_from("")
+            .filter_map(|(number, queue)| Some((number, queue.find(id)?, queue.name.to_string())));
+        let held: Vec<_> = held.collect();
+        held.iter()
+            .for_each(|&(queue, entry, _)| self.remove(queue, entry));
+        held.into_iter().map(|(_, _, name)| name).collect()
+    }
+
+    /// For changes that are hints and need no command.
+    pub(crate) fn queue_mut(&mut self, id: QueueId) -> Option<&mut Queue> {
+        self.durable.queues.get_mut(&id).map(Arc::make_mut)
+    }
+
+    /// `end` is where the command ends within its entry, and so where its body does.
+    #[inline]
+    fn apply(&mut self, command: Command<'_>, end: usize) {
+        match command {
+            Command::Enqueue {
+                id,
+                targets,
+                key,
+                body,
+            } => self.enqueue(id, &targets, key, body, end),
+            Command::Relocate { id, body } => {
+                self.durable.table.relocate(id, (end - body.len()) as u32);
+                self.unplaced.push(id);
+            }
+            Command::Remove { queue, entry } => self.remove(queue, entry),
+            Command::Fail {
+                queue,
+                entry,
+                failures,
+                retry_at,
+            } => {
+                self.change_queue(queue, |queue, _| queue.fail(entry, failures, retry_at));
+            }
+            Command::SetAside { queue, entry } => {
+                self.change_queue(queue, |queue, _| queue.set_aside(entry))
+            }
+            Command::RestoreAside { queue } => {
+                self.change_queue(queue, |queue, _| queue.restore_aside())
+            }
+            Command::Purge { queue } => self.change_queue(queue, Queue::purge),
+            Command::PutQueue {
+                queue,
+                source,
+                settings,
+                ..
+            } if let Some(existing) = self.queue_mut(queue) => {
+                existing.reconfigure(source, settings);
+            }
+            Command::PutQueue {
+                queue,
+                kind,
+                source,
+                settings,
+            } => {
+                self.add_queue(
+                    queue,
+                    Queue::new(settings.name.as_str().into(), kind, source, settings),
+                );
+            }
+            Command::DeleteQueue { queue } => self.delete_queue(queue),
+            Command::SetPolicies(policies) => self.durable.policies = policies,
+            Command::Remember(digest) => self.digests.insert(digest),
+            Command::CreateSession {
+                queue,
+                client,
+                inbox,
+            } => {
+                self.add_queue(queue, session::queue_for(client));
+                self.durable
+                    .sessions
+                    .insert(queue, Arc::new(Session::new(inbox)));
+            }
+            Command::SetExpiry { queue, .. }
+            | Command::SetWill { queue, .. }
+            | Command::Subscribe { queue, .. }
+            | Command::Exchange { queue, .. } => {
+                if let Some(session) = self.durable.sessions.get_mut(&queue) {
+                    Arc::make_mut(session).apply(command);
+                }
+            }
+        }
+    }
+
+    #[inline]
+    fn enqueue(&mut self, id: MessageId, targets: &[QueueId], key: u32, body: &[u8], end: usize) {
+        let Ok(Stored { header, .. }) = Stored::decode(body) else {
+            return;
+        };
+        let (length, mut holders) = (body.len() as u32, 0);
+        for &target in targets {
+            self.change_queue(target, |queue, table| {
+                queue.push(id, length, key, &header, table);
+                holders += 1;
+            });
+        }
+        self.durable.next_message = self.durable.next_message.max(id.0 + 1);
+        if holders > 0 {
+            self.durable
+                .table
+                .insert(id, end as u32 - length, length, holders);
+            self.unplaced.push(id);
+        }
+    }
+
+    #[inline]
+    fn remove(&mut self, queue: QueueId, entry: Entry) {
+        self.change_queue(queue, |queue, table| queue.remove(entry, table));
+    }
+
+    #[inline]
+    fn change_queue(&mut self, id: QueueId, change: impl FnOnce(&mut Queue, &mut Table)) {
+        if let Some(queue) = self.durable.queues.get_mut(&id) {
+            change(Arc::make_mut(queue), &mut self.durable.table);
+        }
+    }
+
+    fn add_queue(&mut self, id: QueueId, queue: Queue) {
+        // Only after a repair can the name be taken: the deletion was in a part that was lost.
+        if let Some(stale) = self.queue_named(&queue.name) {
+            self.delete_queue(stale);
+        }
+        self.durable.next_queue = self.durable.next_queue.max(id.0 + 1);
+        self.by_name.insert(queue.name.clone(), id);
+        self.durable.queues.insert(id, Arc::new(queue));
+    }
+
+    fn delete_queue(&mut self, id: QueueId) {
+        self.change_queue(id, Queue::purge);
+        self.durable.sessions.remove(&id);
+        if let Some(queue) = self.durable.queues.remove(&id) {
+            self.by_name.remove(&queue.name);
+        }
+    }
+}

@@ -1,0 +1,141 @@
+//! What a session holds besides its queue.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, LazyLock};
+
+use topicmesh_resource::{self as resource, QueueKind, Source};
+
+use super::queue::Queue;
+use crate::{Command, Exchange, MessageId, Millis, QueueId, StoredSubscription};
+
+/// What comes before the client id in the name of a session's queue.
+pub const SESSION_PREFIX: &str = "#session/";
+
+/// A client's state that can outlast its connection.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Session {
+    /// The unguessable part of its inbox topic.
+    pub inbox: [u8; 16],
+    /// For how many seconds it outlasts a connection. `u32::MAX` is for ever.
+    pub expiry: u32,
+    /// When its last connection ended, unless that was still open at the last entry.
+    pub left_at: Option<Millis>,
+    /// A will that is waiting out its delay: when it is due, and its content.
+    pub will: Option<(Millis, Box<[u8]>)>,
+    /// Its subscriptions, by key.
+    pub subscriptions: BTreeMap<Box<str>, StoredSubscription>,
+    /// The identifiers of QoS 2 publishes that the client has not released.
+    pub received: BTreeSet<u16>,
+    /// QoS 2 deliveries that await PUBREC, with their identifiers.
+    pub assigned: BTreeMap<MessageId, u16>,
+    /// The identifiers of QoS 2 deliveries that await PUBCOMP.
+    pub released: BTreeSet<u16>,
+}
+
+pub(super) fn queue_for(client: &str) -> Queue {
+    static SETTINGS: LazyLock<Arc<resource::Queue>> = LazyLock::new(|| {
+        // The client's Receive Maximum is the only window.
+        Arc::new(resource::Queue {
+            max_unacknowledged: u16::MAX.into(),
+            ..resource::Queue::named(SESSION_PREFIX)
+        })
+    });
+    Queue::new(
+        [SESSION_PREFIX, client].concat().into(),
+        QueueKind::Session,
+        Source::Api,
+        SETTINGS.clone(),
+    )
+}
+
+impl Session {
+    pub(super) fn new(inbox: [u8; 16]) -> Self {
+        Self {
+            inbox,
+            ..Self::default()
+        }
+    }
+
+    pub(super) fn apply(&mut self, command: Command<'_>) {
+        match command {
+            Command::SetExpiry {
+                seconds, left_at, ..
+            } => (self.expiry, self.left_at) = (seconds, left_at),
+            Command::SetWill { will, .. } => {
+                self.will = will.map(|(due, content)| (due, content.into()))
+            }
+            Command::Subscribe {
+                key,
+                subscription: Some(subscription),
+                ..
+            } => {
+                self.subscriptions.insert(key.into(), subscription);
+            }
+            Command::Subscribe {
+                key,
+                subscription: None,
+                ..
+            } => _ = self.subscriptions.remove(key),
+            Command::Exchange { packet, step, .. } => self.exchange(packet, step),
+            _ => unreachable!("not a command for a session"),
+        }
+    }
+
+    /// The commands that rebuild it after `CreateSession`.
+    pub(super) fn commands(&self, queue: QueueId) -> impl Iterator<Item = Command<'_>> {
+        let will = self.will.as_ref().map(|(due, content)| (*due, &**content));
+        let subscriptions =
+            self.subscriptions
+                .iter()
+                .map(move |(key, stored)| Command::Subscribe {
+                    queue,
+                    key,
+                    subscription: Some(stored.clone()),
+                });
+        let steps = (self
+            .received
+            .iter()
+            .map(|&packet| (packet, Exchange::Received)))
+        .chain(
+            self.released
+                .iter()
+                .map(|&packet| (packet, Exchange::Released)),
+        )
+        .chain(
+            self.assigned
+                .iter()
+                .map(|(&id, &packet)| (packet, Exchange::Assigned(id))),
+        );
+        [
+            Command::SetExpiry {
+                queue,
+                seconds: self.expiry,
+                left_at: self.left_at,
+            },
+            Command::SetWill { queue, will },
+        ]
+        .into_iter()
+        .chain(subscriptions)
+        .chain(steps.map(move |(packet, step)| Command::Exchange {
+            queue,
+            packet,
+            step,
+        }))
+    }
+
+    fn exchange(&mut self, packet: u16, step: Exchange) {
+        match step {
+            Exchange::Received => _ = self.received.insert(packet),
+            Exchange::Forgotten => _ = self.received.remove(&packet),
+            Exchange::Assigned(id) => _ = self.assigned.insert(id, packet),
+            Exchange::Released => {
+                // Clients answer in order, so this is nearly always the first.
+                self.assigned
+                    .extract_if(.., |_, assigned| *assigned == packet)
+                    .next();
+                self.released.insert(packet);
+            }
+            Exchange::Completed => _ = self.released.remove(&packet),
+        }
+    }
+}

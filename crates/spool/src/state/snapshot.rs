@@ -1,0 +1,128 @@
+//! The state as a checkpoint: a series of tagged, length-prefixed records.
+
+use std::io::{self, Write};
+
+use super::digests::Chunks;
+use super::{Durable, SESSION_PREFIX, State};
+use crate::codec::{Reader, Undecodable, Writer, undecodable};
+use crate::{Command, QueueId};
+
+/// The next message and queue numbers.
+const COUNTERS: u8 = 1;
+/// Commands that rebuild resources, sessions and digests.
+const COMMANDS: u8 = 2;
+/// One queue's messages.
+const CONTENTS: u8 = 3;
+/// One page of message locations.
+const PAGE: u8 = 4;
+
+/// The state at one entry, unaffected by what follows.
+#[derive(Clone)]
+pub struct Snapshot {
+    durable: Durable,
+    digests: Chunks,
+}
+
+impl State {
+    /// Cheap, since it shares whatever does not change afterwards.
+    pub fn snapshot(&self) -> Snapshot {
+        assert!(
+            self.pending.is_empty() && self.unplaced.is_empty(),
+            "a snapshot is of whole entries"
+        );
+        Snapshot {
+            durable: self.durable.clone(),
+            digests: self.digests.chunks.clone(),
+        }
+    }
+
+    /// The reverse of [`Snapshot::write`].
+    pub fn from_snapshot(bytes: &[u8]) -> Result<Self, Undecodable> {
+        let (mut state, mut records) = (Self::default(), Reader(bytes));
+        while !records.0.is_empty() {
+            let (tag, mut record) = (records.number()?, Reader(records.bytes()?));
+            match tag {
+                COUNTERS => {
+                    (state.durable.next_message, state.durable.next_queue) =
+                        (record.number()?, record.number()?)
+                }
+                COMMANDS => state.replay(record.0)?,
+                CONTENTS => {
+                    let queue = state.queue_mut(QueueId(record.number()?));
+                    queue
+                        .ok_or_else(|| undecodable("messages without a queue"))?
+                        .decode_contents(&mut record)?;
+                }
+                PAGE => state.durable.table.decode_page(&mut record)?,
+                _ => return Err(undecodable("unknown record in a checkpoint")),
+            }
+        }
+        Ok(state)
+    }
+}
+
+impl Snapshot {
+    /// Writes in small pieces, so `out` should be buffered. Equal states give equal bytes.
+    pub fn write(&self, out: &mut impl Write) -> io::Result<()> {
+        let durable = &self.durable;
+        record(out, COUNTERS, |body| {
+            body.number(durable.next_message);
+            body.number(durable.next_queue);
+        })?;
+        record(out, COMMANDS, |body| {
+            Command::SetPolicies(durable.policies.clone()).encode(body)
+        })?;
+        let mut ids: Vec<_> = durable.queues.keys().copied().collect();
+        ids.sort_unstable();
+        for id in ids {
+            record(out, COMMANDS, |body| self.define(id, body))?;
+            if !durable.queues[&id].is_empty() {
+                record(out, CONTENTS, |body| {
+                    body.number(id.0);
+                    durable.queues[&id].encode_contents(body);
+                })?;
+            }
+        }
+        for chunk in &self.digests {
+            record(out, COMMANDS, |body| {
+                chunk
+                    .iter()
+                    .for_each(|&digest| Command::Remember(digest).encode(body))
+            })?;
+        }
+        durable
+            .table
+            .encode_pages()
+            .try_for_each(|page| record(out, PAGE, |body| *body = page))
+    }
+
+    fn define(&self, id: QueueId, out: &mut Vec<u8>) {
+        let queue = &self.durable.queues[&id];
+        let Some(session) = self.durable.sessions.get(&id) else {
+            let (kind, source, settings) = (queue.kind, queue.source, queue.settings.clone());
+            return Command::PutQueue {
+                queue: id,
+                kind,
+                source,
+                settings,
+            }
+            .encode(out);
+        };
+        let client = &queue.name[SESSION_PREFIX.len()..];
+        Command::CreateSession {
+            queue: id,
+            client,
+            inbox: session.inbox,
+        }
+        .encode(out);
+        session.commands(id).for_each(|command| command.encode(out));
+    }
+}
+
+fn record(out: &mut impl Write, tag: u8, fill: impl FnOnce(&mut Vec<u8>)) -> io::Result<()> {
+    let (mut head, mut body) = (vec![tag], Vec::new());
+    fill(&mut body);
+    head.number(body.len() as u64);
+    out.write_all(&head)?;
+    out.write_all(&body)
+}
