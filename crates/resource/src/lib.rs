@@ -31,4 +31,6 @@ pub use quantity::{Size, Span};
 pub use queue::{Access, MAX_PARTITIONS, OnFull, Permission, Queue};
 pub use resources::Resources;
 pub use subscription::QueueSubscription;
-pub use view::{DeadLetter, Page, QueueKind, QueueStatus, QueuedMessage, Redriven};
+pub use view::{
+    Applied, DeadLetter, Page, Problem, Purged, QueueKind, QueueStatus, QueuedMessage, Redriven,
+};

@@ -25,6 +25,8 @@ pub fn check_queue_name(name: &str) -> Result<(), Invalid> {
         "names that start with `#` are the broker's own"
     } else if name.contains(['*', '?', '\'', '<', '>', '&', ';', '+', '#']) {
         "a name holds none of * ? ' < > & ; + #"
+    } else if name.contains("%23") || name.contains("%2B") {
+        "MQTT clients write `#` as `%23` and `+` as `%2B`, so they could not refer to it"
     } else if forbidden_character(name).is_some() {
         "a name holds no control characters"
     } else if name.split('/').any(str::is_empty) {

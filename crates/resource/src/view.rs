@@ -1,11 +1,11 @@
-//! What the API tells about queues and their messages.
+//! What the API answers with.
 
 use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::Queue;
+use crate::{Change, Queue};
 
 /// A queue and what is in it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -107,6 +107,27 @@ pub struct Redriven {
     pub moved: u64,
     /// How many could not.
     pub left: u64,
+}
+
+/// The result of emptying a queue.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Purged {
+    /// How many messages were deleted.
+    pub messages: u64,
+}
+
+/// The result of applying resources.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Applied {
+    /// What was done, or in a dry run what would be.
+    pub changes: Vec<Change>,
+}
+
+/// Why a request failed.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Problem {
+    /// The cause, for a person to read.
+    pub error: String,
 }
 
 mod payload {

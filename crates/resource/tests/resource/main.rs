@@ -1,0 +1,12 @@
+//! Resources as users write them, and the plans that they lead to.
+
+mod planning;
+mod reading;
+mod views;
+
+use topicmesh_resource::Resources;
+
+#[track_caller]
+fn resources(text: &str) -> Resources {
+    toml::from_str(text).unwrap()
+}
