@@ -11,7 +11,7 @@ use crate::error::{Error, Result};
 use crate::link::{Link, Receipt, State};
 use crate::message::Message;
 use crate::publication::Publication;
-use crate::settlement::REJECTIONS;
+use crate::settlement::{FAILURE, REJECTIONS};
 use crate::spelling::mqtt_topic;
 use crate::subscription::Subscription;
 
@@ -67,7 +67,7 @@ impl Client {
     ///
     /// It returns once the message is in the output buffer. If cancelled, it has sent nothing.
     pub async fn send(&self, publication: &Publication<'_>) -> Result<()> {
-        let (topic, properties) = (mqtt_topic(publication.topic)?, publication.properties()?);
+        let (topic, properties) = (mqtt_topic(&publication.topic)?, publication.properties()?);
         let publish = self.checked(publication, &topic, properties.as_properties(), None)?;
         let write = |state: &mut State| write_publish(&publish, state);
         self.link().send(|_| true, write).await
@@ -92,7 +92,7 @@ impl Client {
     /// ```
     pub async fn send_persistent(&self, publication: &Publication<'_>) -> Result<Receipt> {
         self.require_persistence()?;
-        let (topic, properties) = (mqtt_topic(publication.topic)?, publication.properties()?);
+        let (topic, properties) = (mqtt_topic(&publication.topic)?, publication.properties()?);
         let any_id = Some(NonZeroU16::MIN);
         let publish = self.checked(publication, &topic, properties.as_properties(), any_id)?;
         // Subscriptions in progress count against the window too, which errs on the safe side.
@@ -124,7 +124,8 @@ impl Client {
         }
         let filter = subscription.mqtt_filter()?;
         let list = FilterList::to_subscribe([(filter.as_str(), subscription.options)]);
-        let (filters, properties) = (list.as_filters(), Properties::default());
+        let properties = subscription.properties()?;
+        let (filters, properties) = (list.as_filters(), properties.as_properties());
         self.ask(|id| {
             Packet::Subscribe(Subscribe {
                 id,
@@ -158,13 +159,24 @@ impl Client {
         self.settle(message, Reason::SUCCESS)
     }
 
-    /// Like [`accept`](Self::accept), but tells the broker that the message cannot be dealt with.
+    /// Like [`accept`](Self::accept), but asks a queue to deliver the message again.
     ///
-    /// `reason` must be a failure that a PUBACK can carry, such as [`Reason::UNSPECIFIED_ERROR`]
-    /// or [`Reason::PAYLOAD_FORMAT_INVALID`].
+    /// Only a queue does so. For any other subscription MQTT forbids it, and the message is gone.
+    pub fn fail(&self, message: &Message) -> Result<()> {
+        self.settle(message, FAILURE)
+    }
+
+    /// Like [`accept`](Self::accept), but tells the broker that the message can never be dealt
+    /// with. A queue moves it to its dead message queue.
+    ///
+    /// `reason` must be a specific error that a PUBACK can carry, such as
+    /// [`Reason::IMPLEMENTATION_SPECIFIC_ERROR`] or [`Reason::PAYLOAD_FORMAT_INVALID`].
     pub fn reject(&self, message: &Message, reason: Reason) -> Result<()> {
         if !REJECTIONS.contains(&reason) {
-            let (name, problem) = ("reason", "it is not a failure that a PUBACK can carry");
+            let (name, problem) = (
+                "reason",
+                "it is not a specific error that a PUBACK can carry",
+            );
             return Err(Error::Field { name, problem });
         }
         self.settle(message, reason)

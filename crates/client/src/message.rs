@@ -4,6 +4,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use topicmesh_mqtt::{Property, PropertyList, Publish};
 
+use crate::extension;
 use crate::settlement::Ticket;
 use crate::spelling::native_topic;
 
@@ -21,6 +22,15 @@ pub struct Message {
     pub(crate) ticket: Option<Ticket>,
     retained: bool,
     redelivered: bool,
+}
+
+/// Why a message is in a dead message queue, and where it came from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct DeadLetter<'a> {
+    /// Why the broker moved it.
+    pub reason: &'a str,
+    /// The queue that it was in.
+    pub queue: &'a str,
 }
 
 #[derive(Clone)]
@@ -84,7 +94,21 @@ impl Message {
 
     /// Whether the broker may have sent it before.
     pub fn is_redelivered(&self) -> bool {
-        self.redelivered
+        self.redelivered || self.delivery_count() > 1
+    }
+
+    /// How many times its queue has delivered it, counting this time.
+    pub fn delivery_count(&self) -> u32 {
+        let count = self.user_property(extension::DELIVERY_COUNT);
+        count.and_then(|count| count.parse().ok()).unwrap_or(1)
+    }
+
+    /// How it came to be in a dead message queue, if it is from one.
+    pub fn dead_letter(&self) -> Option<DeadLetter<'_>> {
+        Some(DeadLetter {
+            reason: self.user_property(extension::DEAD_REASON)?,
+            queue: self.user_property(extension::DEAD_QUEUE)?,
+        })
     }
 
     /// The payload's media type.
@@ -109,7 +133,13 @@ impl Message {
         self.properties().correlation_data()
     }
 
-    /// The application's own names and values, in the publisher's order.
+    /// The value of the user property `name`. If the name is repeated, the last one.
+    pub fn user_property(&self, name: &str) -> Option<&str> {
+        let named = self.user_properties().filter(|pair| pair.0 == name);
+        named.last().map(|pair| pair.1)
+    }
+
+    /// The application's own names and values in the publisher's order, and topicmesh's.
     pub fn user_properties(&self) -> impl Iterator<Item = (&str, &str)> {
         self.properties().iter().filter_map(|it| match it {
             Property::User(pair) => Some(pair),

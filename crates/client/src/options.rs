@@ -196,7 +196,7 @@ impl fmt::Debug for Options {
 impl OwnedWill {
     fn new(will: &Publication<'_>, qos: QoS) -> Result<Self> {
         Ok(Self {
-            topic: mqtt_topic(will.topic)?.into_owned(),
+            topic: mqtt_topic(&will.topic)?.into_owned(),
             payload: binary("will's payload", will.payload)?.to_vec(),
             properties: will.properties()?,
             qos,

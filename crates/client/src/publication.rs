@@ -1,9 +1,11 @@
+use std::borrow::Cow;
 use std::time::Duration;
 
 use topicmesh_mqtt::{Property, PropertyList};
 
-use crate::error::Result;
-use crate::spelling::{binary, mqtt_topic, seconds, string};
+use crate::error::{Error, Result};
+use crate::extension;
+use crate::spelling::{NATIVE_QUEUE, binary, mqtt_topic, seconds, string};
 
 /// A message to send, with its properties. It borrows everything and is checked when sent.
 ///
@@ -18,29 +20,41 @@ use crate::spelling::{binary, mqtt_topic, seconds, string};
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Publication<'a> {
-    pub(crate) topic: &'a str,
+    pub(crate) topic: Cow<'a, str>,
     pub(crate) payload: &'a [u8],
     pub(crate) retain: bool,
     pub(crate) correlation_id: Option<&'a [u8]>,
     content_type: Option<&'a str>,
     time_to_live: Option<Duration>,
     reply_to: Option<&'a str>,
+    priority: Option<u8>,
+    delay: Option<Duration>,
     user_properties: Vec<(&'a str, &'a str)>,
 }
 
 impl<'a> Publication<'a> {
-    /// A message for a topic, or for a queue as `#P2P/QUE/NAME`.
+    /// A message for a topic.
     #[inline]
     pub fn new(topic: &'a str, payload: &'a (impl AsRef<[u8]> + ?Sized)) -> Self {
         Self {
-            topic,
+            topic: Cow::Borrowed(topic),
             payload: payload.as_ref(),
             retain: false,
             correlation_id: None,
             content_type: None,
             time_to_live: None,
             reply_to: None,
+            priority: None,
+            delay: None,
             user_properties: Vec::new(),
+        }
+    }
+
+    /// A message for one queue, whatever that subscribes to. Its topic is `#P2P/QUE/NAME`.
+    pub fn to_queue(name: &str, payload: &'a (impl AsRef<[u8]> + ?Sized)) -> Self {
+        Self {
+            topic: Cow::Owned(format!("{NATIVE_QUEUE}{name}")),
+            ..Self::new("", payload)
         }
     }
 
@@ -74,6 +88,28 @@ impl<'a> Publication<'a> {
         self
     }
 
+    /// From 0 to 9. Queues deliver higher priorities first, and the default is 4.
+    pub fn priority(mut self, priority: u8) -> Self {
+        self.priority = Some(priority);
+        self
+    }
+
+    /// A partitioned queue gives messages with the same key to one consumer, in order.
+    pub fn partition_key(self, key: &'a str) -> Self {
+        self.user_property(extension::PARTITION_KEY, key)
+    }
+
+    /// How long queues hold it back, rounded up to whole milliseconds.
+    pub fn delay(mut self, time: Duration) -> Self {
+        self.delay = Some(time);
+        self
+    }
+
+    /// Identifies the message, so that it is stored once if it is sent again.
+    pub fn message_id(self, id: &'a str) -> Self {
+        self.user_property(extension::MESSAGE_ID, id)
+    }
+
     /// Adds a name and value of the application's own. Names may repeat.
     pub fn user_property(mut self, name: &'a str, value: &'a str) -> Self {
         self.user_properties.push((name, value));
@@ -94,6 +130,17 @@ impl<'a> Publication<'a> {
         }
         if let Some(id) = self.correlation_id {
             list.push(Property::CorrelationData(binary("correlation id", id)?));
+        }
+        if let Some(priority) = self.priority {
+            if priority > 9 {
+                let (name, problem) = ("priority", "it is not from 0 to 9");
+                return Err(Error::Field { name, problem });
+            }
+            list.push(Property::User((extension::PRIORITY, &priority.to_string())));
+        }
+        if let Some(time) = self.delay {
+            let milliseconds = time.as_nanos().div_ceil(1_000_000).to_string();
+            list.push(Property::User((extension::DELAY, &milliseconds)));
         }
         for (name, value) in &self.user_properties {
             let name = string("user property's name", name)?;

@@ -10,9 +10,11 @@ use topicmesh_mqtt::{Ack, AckKind, Packet, Reason, Version};
 
 use crate::error::{Error, Result};
 
-/// The failures that a PUBACK can carry (section 3.4.2.1).
-pub(crate) const REJECTIONS: [Reason; 7] = [
-    Reason::UNSPECIFIED_ERROR,
+/// The error in a PUBACK that makes a queue try again.
+pub(crate) const FAILURE: Reason = Reason::UNSPECIFIED_ERROR;
+
+/// The other errors that a PUBACK can carry (section 3.4.2.1).
+pub(crate) const REJECTIONS: [Reason; 6] = [
     Reason::IMPLEMENTATION_SPECIFIC_ERROR,
     Reason::NOT_AUTHORIZED,
     Reason::TOPIC_NAME_INVALID,

@@ -10,8 +10,9 @@ use topicmesh_topic::{
 
 use crate::error::{Error, Result};
 
-const NATIVE_QUEUE: &str = "#P2P/QUE/";
-pub(crate) const MQTT_QUEUE: &str = "$queue/";
+pub(crate) const NATIVE_QUEUE: &str = "#P2P/QUE/";
+const MQTT_QUEUE: &str = "$queue/";
+const ESCAPED_HASH: &str = "%23";
 /// First levels that are syntax in an MQTT filter, but plain text in a native one.
 const MQTT_KEYWORDS: [&str; 3] = ["$share", "$noexport", "$native"];
 
@@ -30,9 +31,7 @@ fn spell_topic(text: &str) -> std::result::Result<Cow<'_, str>, Invalid> {
     let topic = Topic::new(text)?;
     let spelled = match text.strip_prefix('#') {
         None => Cow::Borrowed(text),
-        Some(_) if let Some(name) = text.strip_prefix(NATIVE_QUEUE) => {
-            Cow::Owned(format!("{MQTT_QUEUE}{name}"))
-        }
+        Some(_) if let Some(name) = text.strip_prefix(NATIVE_QUEUE) => Cow::Owned(mqtt_queue(name)),
         Some(_) => {
             let first = topic.first_level();
             let alias = mqtt_first_level(first).ok_or(Invalid::WildcardInTopic)?;
@@ -45,6 +44,14 @@ fn spell_topic(text: &str) -> std::result::Result<Cow<'_, str>, Invalid> {
     }
 }
 
+/// What MQTT calls a queue. The broker's own queues start with `#`, which MQTT cannot spell.
+pub(crate) fn mqtt_queue(name: &str) -> String {
+    match name.strip_prefix('#') {
+        Some(rest) => format!("{MQTT_QUEUE}{ESCAPED_HASH}{rest}"),
+        None => format!("{MQTT_QUEUE}{name}"),
+    }
+}
+
 /// The native spelling of a topic from the broker, if it differs.
 #[inline]
 pub(crate) fn native_topic(text: &str) -> Option<String> {
@@ -52,7 +59,10 @@ pub(crate) fn native_topic(text: &str) -> Option<String> {
         return None;
     }
     if let Some(name) = text.strip_prefix(MQTT_QUEUE) {
-        return Some(format!("{NATIVE_QUEUE}{name}"));
+        return Some(match name.strip_prefix(ESCAPED_HASH) {
+            Some(rest) => format!("{NATIVE_QUEUE}#{rest}"),
+            None => format!("{NATIVE_QUEUE}{name}"),
+        });
     }
     let mut native = None;
     // Only the respelling is wanted: another broker's topics need not keep to our limits.
@@ -164,6 +174,7 @@ mod tests {
             ("$SYS/x", "$SYS/x"),
             ("#P2P/v:n/id/x", "$P2P/v:n/id/x"),
             ("#P2P/QUE/audit", "$queue/audit"),
+            ("#P2P/QUE/#DEAD_MSG_QUEUE", "$queue/%23DEAD_MSG_QUEUE"),
         ] {
             assert_eq!(mqtt_topic(native).unwrap(), mqtt);
             assert_eq!(native_topic(mqtt).as_deref().unwrap_or(mqtt), native);

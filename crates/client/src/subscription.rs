@@ -1,8 +1,9 @@
-use topicmesh_mqtt::{QoS, SubscribeOptions};
+use topicmesh_mqtt::{Property, PropertyList, QoS, SubscribeOptions};
 use topicmesh_topic::Syntax;
 
 use crate::error::Result;
-use crate::spelling::{MQTT_QUEUE, mqtt_filter};
+use crate::extension;
+use crate::spelling::{mqtt_filter, mqtt_queue, string};
 
 /// A filter with its options. A plain string converts into one in native syntax.
 ///
@@ -10,13 +11,15 @@ use crate::spelling::{MQTT_QUEUE, mqtt_filter};
 /// # use topicmesh_client::Subscription;
 /// let shared = Subscription::native("#share/packers/orders/*/placed/>");
 /// let kept = Subscription::mqtt("orders/+/placed/#").persistent(true);
-/// let audit = Subscription::queue("audit");
+/// let audit = Subscription::queue("audit").selector("region = 'ottawa'");
 /// ```
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Subscription {
     text: String,
     syntax: Syntax,
+    selector: Option<String>,
+    is_temporary: bool,
     pub(crate) options: SubscribeOptions,
 }
 
@@ -29,6 +32,8 @@ impl Subscription {
         Self {
             text: filter.into(),
             syntax: Syntax::Native,
+            selector: None,
+            is_temporary: false,
             options: SubscribeOptions::default(),
         }
     }
@@ -43,11 +48,25 @@ impl Subscription {
 
     /// Consumes a queue. Its messages keep their own topics, and each must be settled.
     pub fn queue(name: &str) -> Self {
-        Self::mqtt(format!("{MQTT_QUEUE}{name}")).persistent(true)
+        Self::mqtt(mqtt_queue(name)).persistent(true)
+    }
+
+    /// Creates a queue that lasts only as long as this client, and consumes it.
+    pub fn temporary_queue(name: &str) -> Self {
+        Self {
+            is_temporary: true,
+            ..Self::queue(name)
+        }
+    }
+
+    /// Takes only the messages that this JMS selector selects. A queue keeps the others.
+    pub fn selector(mut self, selector: impl Into<String>) -> Self {
+        self.selector = Some(selector.into());
+        self
     }
 
     /// Whether persistent messages arrive as such (QoS 1), each to be settled with
-    /// [`Client::accept`](crate::Client::accept) or [`Client::reject`](crate::Client::reject).
+    /// [`Client::accept`](crate::Client::accept) or its like.
     pub fn persistent(mut self, persistent: bool) -> Self {
         self.options.qos = match persistent {
             true => QoS::AtLeastOnce,
@@ -64,6 +83,18 @@ impl Subscription {
 
     pub(crate) fn mqtt_filter(&self) -> Result<String> {
         mqtt_filter(&self.text, self.syntax)
+    }
+
+    pub(crate) fn properties(&self) -> Result<PropertyList> {
+        let mut list = PropertyList::default();
+        if let Some(selector) = &self.selector {
+            let selector = string("selector", selector)?;
+            list.push(Property::User((extension::SELECTOR, selector)));
+        }
+        if self.is_temporary {
+            list.push(Property::User((extension::TEMPORARY, "true")));
+        }
+        Ok(list)
     }
 }
 

@@ -3,6 +3,7 @@
 mod connection;
 mod messaging;
 mod persistence;
+mod queues;
 mod script;
 
 use std::time::Duration;

@@ -3,8 +3,8 @@
 use std::num::NonZeroU16;
 
 use futures_util::FutureExt;
-use topicmesh_client::{Error, Options, Publication, Reason, Subscription, Verdict};
-use topicmesh_mqtt::{Ack, AckKind, Packet, Properties, Property, QoS, SubAck};
+use topicmesh_client::{Error, Options, Publication, Reason, Verdict};
+use topicmesh_mqtt::{Ack, AckKind, Packet, Property, QoS};
 
 use crate::script::{because, connect, message};
 use crate::{next, soon};
@@ -77,28 +77,6 @@ async fn disconnecting_waits_for_the_last_receipt() {
 }
 
 #[tokio::test]
-async fn a_queue_is_consumed_at_qos_1() {
-    let (client, _, mut broker) = connect(Options::new(), &[]).await;
-    let (granted, ()) = tokio::join!(
-        soon(client.subscribe(Subscription::queue("audit"))),
-        async {
-            let Packet::Subscribe(request) = broker.read().await else {
-                panic!("no SUBSCRIBE")
-            };
-            let (filter, options) = request.filters.iter().next().unwrap();
-            assert_eq!((filter, options.qos), ("$queue/audit", QoS::AtLeastOnce));
-            let suback = SubAck {
-                id: request.id,
-                properties: Properties::default(),
-                reasons: &[1],
-            };
-            broker.write(Packet::SubAck(suback)).await;
-        }
-    );
-    assert_eq!(granted, Ok(Reason::GRANTED_QOS_1));
-}
-
-#[tokio::test]
 async fn settlements_reach_the_broker_once_and_in_the_order_of_delivery() {
     let (client, mut messages, mut broker) = connect(Options::new(), &[]).await;
     let settled = |id: u16, reason| Packet::Ack(puback(id.try_into().unwrap(), reason));
@@ -119,6 +97,7 @@ async fn settlements_reach_the_broker_once_and_in_the_order_of_delivery() {
         .await;
     let another = next(&mut messages).await;
     client.accept(&good).unwrap();
-    client.reject(&another, Reason::UNSPECIFIED_ERROR).unwrap();
+    assert!(client.reject(&another, Reason::UNSPECIFIED_ERROR).is_err());
+    client.fail(&another).unwrap();
     assert_eq!(broker.read().await, settled(5, Reason::UNSPECIFIED_ERROR));
 }
