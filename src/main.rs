@@ -22,6 +22,11 @@ enum Command {
     Pub(commands::publish::Publish),
     Sub(commands::subscribe::Subscribe),
     Request(commands::request::Request),
+    #[command(subcommand)]
+    Queue(commands::queue::Queue),
+    Apply(commands::apply::Apply),
+    Export(commands::export::Export),
+    Backup(commands::backup::Backup),
     Bench(commands::bench::Bench),
 }
 
@@ -37,6 +42,10 @@ async fn main() -> miette::Result<()> {
         Command::Pub(publish) => publish.run().await,
         Command::Sub(subscribe) => subscribe.run().await,
         Command::Request(request) => request.run().await,
+        Command::Queue(queue) => queue.run().await,
+        Command::Apply(apply) => apply.run().await,
+        Command::Export(export) => export.run().await,
+        Command::Backup(backup) => backup.run().await,
         Command::Bench(bench) => bench.run().await,
     }
 }

@@ -1,12 +1,18 @@
 //! One module for each command.
 
+pub mod apply;
+pub mod backup;
 pub mod bench;
 pub mod check;
+pub mod export;
 pub mod publish;
+pub mod queue;
 pub mod request;
 pub mod serve;
 pub mod subscribe;
 
+mod api;
 mod metadata;
 mod printer;
+mod reception;
 mod server;

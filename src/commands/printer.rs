@@ -1,5 +1,6 @@
-//! Writing received messages to standard output.
+//! Writing messages and results to standard output.
 
+use std::fmt::Display;
 use std::io::{self, ErrorKind, IsTerminal, Write};
 
 use data_encoding::BASE64;
@@ -7,6 +8,7 @@ use miette::miette;
 use serde::Serialize;
 use tokio::io::{AsyncWriteExt, Stdout};
 use topicmesh_client::Message;
+use topicmesh_resource::QueuedMessage;
 
 const BATCH_BYTES: usize = 256 * 1024;
 
@@ -16,6 +18,16 @@ pub enum Layout {
     TopicAndPayload,
     Payload,
     Json,
+}
+
+impl Layout {
+    pub fn chosen(json: bool, payload_only: bool) -> Self {
+        match (json, payload_only) {
+            (true, _) => Self::Json,
+            (_, true) => Self::Payload,
+            _ => Self::TopicAndPayload,
+        }
+    }
 }
 
 /// Gathers lines and writes them together. The writing is asynchronous, so the connection is kept
@@ -38,15 +50,23 @@ impl Printer {
     }
 
     pub fn add(&mut self, message: &Message) {
+        self.add_line(message.topic(), message.payload(), || Json::of(message));
+    }
+
+    pub fn add_queued(&mut self, message: &QueuedMessage) {
+        self.add_line(&message.topic, &message.payload, || message);
+    }
+
+    fn add_line<T: Serialize>(&mut self, topic: &str, payload: &[u8], json: impl FnOnce() -> T) {
         let start = self.lines.len();
         match self.layout {
             Layout::TopicAndPayload => {
-                self.lines.extend_from_slice(message.topic().as_bytes());
+                self.lines.extend_from_slice(topic.as_bytes());
                 self.lines.push(b' ');
-                self.lines.extend_from_slice(message.payload());
+                self.lines.extend_from_slice(payload);
             }
-            Layout::Payload => self.lines.extend_from_slice(message.payload()),
-            Layout::Json => serde_json::to_writer(&mut self.lines, &Json::of(message))
+            Layout::Payload => self.lines.extend_from_slice(payload),
+            Layout::Json => serde_json::to_writer(&mut self.lines, &json())
                 .expect("strings and numbers can be written to memory"),
         }
         if self.is_terminal {
@@ -66,6 +86,11 @@ impl Printer {
         self.lines.clear();
         is_still_read(written.and(self.stdout.flush().await))
     }
+}
+
+/// Like `println!`, but without its panic when the output is closed or full.
+pub fn print_line(line: impl Display) -> miette::Result<()> {
+    is_still_read(writeln!(io::stdout(), "{line}")).map(drop)
 }
 
 /// A closed pipe is how `head` says that it has seen enough, so it is no failure.

@@ -30,7 +30,8 @@ pub struct Publish {
     #[arg(long)]
     retain: bool,
     /// Publish each line of standard input as a message.
-    #[arg(long, conflicts_with = "payload")]
+    // With one id for them all, every line but the first would be dropped as a retry.
+    #[arg(long, conflicts_with_all = ["payload", "id"])]
     lines: bool,
     /// The topic that answers should go to.
     #[arg(long, value_name = "TOPIC", help_heading = "Properties")]

@@ -7,34 +7,41 @@ use miette::{Report, miette};
 use topicmesh_client::{Client, Error, Messages, Options, Reason};
 
 #[derive(clap::Args)]
-#[command(next_help_heading = "Connection")]
-pub struct Server {
-    /// The broker: its HTTP port as http://HOST:PORT, or mqtt://HOST:PORT or ws://HOST:PORT/PATH.
+pub struct Location {
+    /// The broker's HTTP port, as http://HOST:PORT. For messaging, also mqtt://HOST:PORT or
+    /// ws://HOST:PORT/PATH.
     #[arg(
         long,
         value_name = "URL",
         env = "TOPICMESH_SERVER",
         default_value = "http://127.0.0.1:8080"
     )]
-    server: String,
+    pub server: String,
+    /// How long to wait for the connection.
+    #[arg(long, value_name = "TIME", default_value = "10s", value_parser = humantime::parse_duration)]
+    pub connect_timeout: Duration,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Connection")]
+pub struct Server {
+    #[command(flatten)]
+    location: Location,
     /// Who to log in as. The password is taken from TOPICMESH_PASSWORD.
     #[arg(long, value_name = "NAME", env = "TOPICMESH_USER")]
     user: Option<String>,
-    /// How long to wait for the connection.
-    #[arg(long, value_name = "TIME", default_value = "10s", value_parser = humantime::parse_duration)]
-    connect_timeout: Duration,
 }
 
 impl Server {
     pub async fn connect(&self, options: Options) -> miette::Result<(Client, Messages)> {
-        let mut options = options.connect_timeout(self.connect_timeout);
+        let mut options = options.connect_timeout(self.location.connect_timeout);
         if let Some(user) = &self.user {
             options = options.user(user);
         }
         if let Some(password) = env::var_os("TOPICMESH_PASSWORD").filter(|it| !it.is_empty()) {
             options = options.password(password.into_encoded_bytes());
         }
-        options.connect(&self.server).await.explained()
+        options.connect(&self.location.server).await.explained()
     }
 }
 

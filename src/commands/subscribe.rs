@@ -1,9 +1,7 @@
-use std::num::NonZeroU64;
-
 use miette::WrapErr;
-use topicmesh_client::{Client, Messages, Options, Subscription};
+use topicmesh_client::{Options, Subscription};
 
-use super::printer::{Layout, Printer};
+use super::reception::{Reception, accept};
 use super::server::{Explained, Server};
 
 /// Print the messages whose topics match.
@@ -16,15 +14,8 @@ pub struct Subscribe {
     /// Quote them, or the shell will act on them.
     #[arg(value_name = "FILTER", required = true)]
     filters: Vec<String>,
-    /// Stop after this many messages.
-    #[arg(long, value_name = "N")]
-    count: Option<NonZeroU64>,
-    /// Print each message, with its properties, as a line of JSON.
-    #[arg(long)]
-    json: bool,
-    /// Print payloads without their topics.
-    #[arg(long, conflicts_with = "json")]
-    payload_only: bool,
+    #[command(flatten)]
+    reception: Reception,
     /// Read the filters as MQTT's, with `+` and `#`.
     #[arg(long)]
     mqtt_syntax: bool,
@@ -41,7 +32,7 @@ pub struct Subscribe {
 impl Subscribe {
     pub async fn run(self) -> miette::Result<()> {
         let options = Options::new().client_id(self.client_id.clone().unwrap_or_default());
-        let (client, messages) = self.server.connect(options).await?;
+        let (client, mut messages) = self.server.connect(options).await?;
         for filter in &self.filters {
             let subscribed = client
                 .subscribe(self.subscription(filter))
@@ -50,7 +41,7 @@ impl Subscribe {
             subscribed.wrap_err_with(|| format!("cannot subscribe to {filter:?}"))?;
         }
         eprintln!("subscribed to {}", self.filters.join(" and "));
-        self.print(&client, messages).await?;
+        accept(&client, self.reception.print(&client, &mut messages).await?)?;
         let ended = client.disconnect().await;
         // Everything asked for has been printed. Only acknowledgements could still be lost.
         if self.persistent {
@@ -73,35 +64,5 @@ impl Subscribe {
             );
         }
         Subscription::native(filter).persistent(self.persistent)
-    }
-
-    async fn print(&self, client: &Client, mut messages: Messages) -> miette::Result<()> {
-        let mut printer = Printer::new(match (self.json, self.payload_only) {
-            (true, _) => Layout::Json,
-            (_, true) => Layout::Payload,
-            _ => Layout::TopicAndPayload,
-        });
-        let mut wanted = self.count.map_or(u64::MAX, NonZeroU64::get);
-        let mut unsettled = Vec::new();
-        while wanted > 0 {
-            let mut next = messages.recv().await.explained()?;
-            while let Some(message) = next.take() {
-                printer.add(&message);
-                wanted -= 1;
-                if message.is_persistent() {
-                    unsettled.push(message);
-                }
-                if wanted > 0 && !printer.is_full() {
-                    next = messages.try_recv();
-                }
-            }
-            if !printer.flush().await? {
-                break;
-            }
-            for message in unsettled.drain(..) {
-                client.accept(&message).explained()?;
-            }
-        }
-        Ok(())
     }
 }

@@ -9,9 +9,12 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 use topicmesh_broker::{self as broker, Anonymous, Settings, SlowSubscriber};
 use topicmesh_http::Origin;
+use topicmesh_resource::{Policy, Queue, Resources, Size};
 
 pub use values::Address;
-use values::{MessageSize, NodeName, Parsed, Size, Timeout};
+use values::{MessageSize, NodeName, Parsed, Timeout};
+
+pub const DEFAULT_DATA_DIR: &str = "./topicmesh-data";
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -19,6 +22,10 @@ pub struct Config {
     pub node: Node,
     pub listen: Listen,
     limits: Limits,
+    #[serde(deserialize_with = "Resources::read_queues")]
+    queue: Vec<Queue>,
+    #[serde(deserialize_with = "Resources::read_policies")]
+    policy: Vec<Policy>,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -65,6 +72,13 @@ impl Default for Listen {
 impl Config {
     pub fn load(path: &Path) -> miette::Result<Self> {
         source::read_toml(path)
+    }
+
+    pub fn resources(&self) -> Resources {
+        Resources {
+            queues: self.queue.clone(),
+            policies: self.policy.clone(),
+        }
     }
 
     pub fn settings(&self) -> Settings {
@@ -123,10 +137,10 @@ impl Limits {
             max_topic_aliases: self.max_topic_aliases.unwrap_or(default.max_topic_aliases),
             max_subscriber_backlog: self
                 .max_subscriber_backlog
-                .map_or(default.max_subscriber_backlog, |size| size.0),
+                .map_or(default.max_subscriber_backlog, Size::in_memory),
             max_total_backlog: self
                 .max_total_backlog
-                .map_or(default.max_total_backlog, |size| size.0),
+                .map_or(default.max_total_backlog, Size::in_memory),
             slow_subscriber: self.slow_subscriber.unwrap_or(default.slow_subscriber),
             connect_timeout: self
                 .connect_timeout

@@ -8,6 +8,7 @@ use std::time::Duration;
 use bytesize::ByteSize;
 use serde::de::{Deserialize, Deserializer, Error};
 use topicmesh_broker::Limits;
+use topicmesh_resource::Size;
 
 /// A host and port to listen on.
 #[derive(Clone, Copy, Debug)]
@@ -15,10 +16,6 @@ pub struct Address(pub SocketAddr);
 
 #[derive(Debug)]
 pub struct NodeName(pub String);
-
-/// A positive number of bytes, written as a number or as text such as `"64 MiB"`.
-#[derive(Clone, Copy, Debug)]
-pub struct Size(pub usize);
 
 #[derive(Clone, Copy, Debug)]
 pub struct MessageSize(pub usize);
@@ -92,21 +89,11 @@ impl FromStr for Timeout {
     }
 }
 
-impl<'de> Deserialize<'de> for Size {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let size = ByteSize::deserialize(deserializer)
-            .ok()
-            .and_then(|size| size.0.try_into().ok());
-        let size = size.filter(|&bytes| bytes > 0).map(Self);
-        size.ok_or_else(|| Error::custom("expected a positive size, such as \"64 MiB\" or 65536"))
-    }
-}
-
 impl<'de> Deserialize<'de> for MessageSize {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        match Size::deserialize(deserializer)? {
-            Size(bytes @ ..=Limits::LARGEST_MESSAGE_SIZE) => Ok(Self(bytes)),
-            Size(_) => Err(Error::custom(format_args!(
+        match Size::deserialize(deserializer)?.in_memory() {
+            bytes @ ..=Limits::LARGEST_MESSAGE_SIZE => Ok(Self(bytes)),
+            _ => Err(Error::custom(format_args!(
                 "a message can be at most {}",
                 ByteSize(Limits::LARGEST_MESSAGE_SIZE as u64)
             ))),

@@ -1,6 +1,7 @@
 //! The broker's HTTP port: `/healthz`, and MQTT over WebSocket at `/mqtt`.
 
 mod browser;
+mod token;
 mod websocket;
 
 use std::net::SocketAddr;
@@ -18,6 +19,7 @@ use topicmesh_broker::{Broker, Listener};
 use tower_service::Service;
 
 pub use browser::{InvalidOrigin, Origin};
+pub use token::{AdminToken, TokenError};
 
 /// The most that a request's line and headers may take, in bytes.
 const MAX_HEAD_BYTES: usize = 64 << 10;

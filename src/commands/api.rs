@@ -1,0 +1,188 @@
+//! How administrative commands reach `/api/v1`, and what they say when it goes wrong.
+
+use std::env;
+use std::error::Error;
+use std::fs;
+use std::io::ErrorKind;
+use std::net::IpAddr;
+use std::path::{Path, PathBuf};
+
+use miette::{IntoDiagnostic, Report, WrapErr, miette};
+use reqwest::redirect::Policy;
+use reqwest::{Client, Method, RequestBuilder, Response, StatusCode, Url};
+use serde::de::DeserializeOwned;
+use topicmesh_http::AdminToken;
+use topicmesh_resource::Problem;
+
+use super::server::Location;
+use crate::config::DEFAULT_DATA_DIR;
+
+const HTTP_PORT: &str =
+    "give the broker's HTTP port, as http://HOST:PORT, with --server or TOPICMESH_SERVER";
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Connection")]
+pub struct Administrator {
+    #[command(flatten)]
+    location: Location,
+    /// Where a broker on this machine keeps its admin token. TOPICMESH_TOKEN overrides it
+    /// [default: ./topicmesh-data]
+    #[arg(long, value_name = "DIR")]
+    data_dir: Option<PathBuf>,
+}
+
+pub struct Api {
+    client: Client,
+    server: Url,
+    token: Option<String>,
+}
+
+impl Administrator {
+    pub fn api(&self) -> miette::Result<Api> {
+        let text = &self.location.server;
+        let server = Url::parse(text).ok().filter(|url| {
+            url.scheme() == "http" && url.username().is_empty() && url.password().is_none()
+        });
+        let server = server
+            .ok_or_else(|| miette!(help = HTTP_PORT, "cannot administer a broker at {text:?}"))?;
+        // A proxy or a redirect would take the token somewhere that nobody named.
+        let client = Client::builder()
+            .no_proxy()
+            .redirect(Policy::none())
+            .connect_timeout(self.location.connect_timeout);
+        let given = env::var("TOPICMESH_TOKEN").ok().filter(|it| !it.is_empty());
+        Ok(Api {
+            client: client.build().into_diagnostic()?,
+            token: given.map_or_else(|| self.local_token(&server), |token| Ok(Some(token)))?,
+            server,
+        })
+    }
+
+    /// The token of a broker on this machine, which is for no other machine to see.
+    fn local_token(&self, server: &Url) -> miette::Result<Option<String>> {
+        if !is_loopback(server) {
+            return Ok(None);
+        }
+        let directory = self.data_dir.as_deref();
+        let path = AdminToken::path(directory.unwrap_or(Path::new(DEFAULT_DATA_DIR)));
+        match fs::read_to_string(&path) {
+            Ok(token) => Ok(Some(token)),
+            // An open broker needs none, and a closed one will say so.
+            Err(error)
+                if directory.is_none()
+                    && matches!(
+                        error.kind(),
+                        ErrorKind::NotFound | ErrorKind::PermissionDenied
+                    ) =>
+            {
+                Ok(None)
+            }
+            Err(error) => Err(miette!(
+                help = "give the broker's own --data-dir, and run as the user that it runs as",
+                "cannot read the admin token {}: {error}",
+                path.display()
+            )),
+        }
+    }
+}
+
+fn is_loopback(server: &Url) -> bool {
+    let host = server.host_str().unwrap_or_default();
+    let address = host.trim_matches(['[', ']']).parse::<IpAddr>();
+    host == "localhost" || address.is_ok_and(|address| address.to_canonical().is_loopback())
+}
+
+impl Api {
+    /// Each of `path` is one segment after `/api/v1`, whatever characters it holds.
+    pub fn request(&self, method: Method, path: &[&str]) -> RequestBuilder {
+        let mut url = self.server.clone();
+        if let Ok(mut segments) = url.path_segments_mut() {
+            segments.pop_if_empty().extend(["api", "v1"]).extend(path);
+        }
+        let request = self.client.request(method, url);
+        match &self.token {
+            Some(token) => request.bearer_auth(token.trim()),
+            None => request,
+        }
+    }
+
+    /// Sends `request` and reads its answer as JSON.
+    pub async fn ask<T: DeserializeOwned>(&self, request: RequestBuilder) -> miette::Result<T> {
+        let answer = self.send(request).await?.json().await;
+        let unreadable = || format!("cannot read the answer from {}", self.server);
+        answer.into_diagnostic().wrap_err_with(unreadable)
+    }
+
+    /// Sends `request`, and returns the response unless it is a refusal.
+    pub async fn send(&self, request: RequestBuilder) -> miette::Result<Response> {
+        let response = request.send().await.map_err(|error| self.unsent(&error))?;
+        let status = response.status();
+        if status.is_success() {
+            return Ok(response);
+        }
+        Err(match response.json().await {
+            Ok(Problem { error }) if status == StatusCode::UNAUTHORIZED => {
+                miette!(help = self.how_to_log_in(), "{error}")
+            }
+            Ok(Problem { error }) => miette!("{error}"),
+            Err(_) => miette!(help = HTTP_PORT, "{} answered {status}", self.server),
+        })
+    }
+
+    fn unsent(&self, error: &reqwest::Error) -> Report {
+        if error.is_builder() {
+            return miette!(
+                help = "TOPICMESH_TOKEN, or the admin-token file, must hold one line of text",
+                "the admin token cannot be sent in a header"
+            );
+        }
+        let causes = std::iter::successors(Some(error as &dyn Error), |&error| error.source());
+        let cause = causes.last().unwrap_or(error);
+        let help = format!("start a broker with `topicmesh serve`, or {HTTP_PORT}");
+        miette!(help = help, "no answer from {}: {cause}", self.server)
+    }
+
+    fn how_to_log_in(&self) -> &'static str {
+        match is_loopback(&self.server) {
+            true => {
+                "run as the broker's user and give its data directory with --data-dir, or set \
+                 TOPICMESH_TOKEN to what its admin-token file holds"
+            }
+            false => {
+                "set TOPICMESH_TOKEN to what the broker's admin-token file holds; --data-dir is \
+                 used only for a broker on loopback"
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    #[test]
+    fn the_token_file_is_for_loopback_only() {
+        let data = tempfile::tempdir().unwrap();
+        AdminToken::load_or_create(data.path()).unwrap();
+        for (server, is_sent) in [
+            ("http://127.0.0.1:8080", true),
+            ("http://LOCALHOST", true),
+            ("http://[::1]:8080", true),
+            ("http://192.0.2.1:8080", false),
+            ("http://localhost.example", false),
+            ("http://127.0.0.1.example", false),
+        ] {
+            let administrator = Administrator {
+                location: Location {
+                    server: server.into(),
+                    connect_timeout: Duration::ZERO,
+                },
+                data_dir: Some(data.path().into()),
+            };
+            let token = administrator.local_token(&server.parse().unwrap());
+            assert_eq!(token.unwrap().is_some(), is_sent, "{server}");
+        }
+    }
+}

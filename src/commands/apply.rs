@@ -1,0 +1,54 @@
+use std::path::PathBuf;
+
+use miette::{IntoDiagnostic, WrapErr};
+use reqwest::Method;
+use topicmesh_resource::Applied;
+
+use super::api::Administrator;
+use super::printer::print_line;
+use crate::config::Config;
+
+/// Create and update a running broker's queues and policies from a file, all or nothing.
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  topicmesh apply queues.toml
+  topicmesh apply queues.toml --prune --dry-run")]
+pub struct Apply {
+    /// A TOML file. Only its [[queue]] and [[policy]] tables are sent.
+    file: PathBuf,
+    /// Say what would change, and change nothing.
+    #[arg(long)]
+    dry_run: bool,
+    /// Also delete every queue and policy that is not in the file, with its stored messages.
+    #[arg(long)]
+    prune: bool,
+    /// Print each change as a line of JSON.
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    administrator: Administrator,
+}
+
+impl Apply {
+    pub async fn run(self) -> miette::Result<()> {
+        let resources = Config::load(&self.file)?.resources();
+        let api = self.administrator.api()?;
+        let request = (api.request(Method::POST, &["apply"]))
+            .query(&[("dry_run", self.dry_run), ("prune", self.prune)])
+            .json(&resources);
+        let refused = || format!("cannot apply {}", self.file.display());
+        let Applied { changes } = api.ask(request).await.wrap_err_with(refused)?;
+        for change in &changes {
+            match self.json {
+                true => print_line(serde_json::to_string(change).into_diagnostic()?)?,
+                false => print_line(change)?,
+            }
+        }
+        if changes.is_empty() {
+            eprintln!("nothing to change");
+        } else if self.dry_run {
+            eprintln!("this was a dry run, so nothing has changed");
+        }
+        Ok(())
+    }
+}
