@@ -1,0 +1,174 @@
+//! A file with the whole state but for message bodies, so that older log need not be replayed.
+//!
+//! It holds the length of the header, the [`Header`], the spool's snapshot, and a CRC-32 of all that.
+
+use std::io::{self, BufWriter, Write};
+
+use topicmesh_log::{Disk, DiskError, Position, write_atomically};
+use topicmesh_spool::{Snapshot, State};
+
+use crate::raft::{Applied, StoredMembership, Vote};
+use crate::record::Field;
+
+const PREFIX: &str = "checkpoint-";
+const BUFFER_BYTES: usize = 256 << 10;
+
+/// What Raft needs to carry on from a checkpoint.
+#[derive(Clone)]
+pub struct Header {
+    /// Every entry that the checkpoint lacks lies at or after this.
+    pub resume: Position,
+    pub vote: Option<Vote>,
+    pub applied: Applied,
+}
+
+/// A checkpoint on disk. Number 0 stands for the empty state before the first.
+#[derive(Clone)]
+pub struct Checkpoint {
+    pub number: u64,
+    pub size: u64,
+    pub header: Header,
+}
+
+impl Default for Checkpoint {
+    fn default() -> Self {
+        let header = Header {
+            resume: Position::FIRST,
+            vote: None,
+            applied: Applied::default(),
+        };
+        Self {
+            number: 0,
+            size: 0,
+            header,
+        }
+    }
+}
+
+impl Field for Header {
+    fn put(&self, output: &mut Vec<u8>) {
+        (self.resume.to_bits(), self.vote).put(output);
+        (
+            self.applied.last_log_id,
+            *self.applied.last_membership.log_id(),
+        )
+            .put(output);
+        self.applied.last_membership.membership().put(output);
+    }
+
+    fn take(input: &mut &[u8]) -> Option<Self> {
+        let (resume, vote) = Field::take(input)?;
+        let (last_log_id, members_since) = Field::take(input)?;
+        let last_membership = StoredMembership::new(members_since, Field::take(input)?);
+        let applied = Applied {
+            last_log_id,
+            last_membership,
+        };
+        Some(Self {
+            resume: Position::from_bits(resume),
+            vote,
+            applied,
+        })
+    }
+}
+
+pub fn name(number: u64) -> String {
+    format!("{PREFIX}{number:010}")
+}
+
+pub fn is_name(name: &str) -> bool {
+    parse(name).is_some()
+}
+
+fn parse(text: &str) -> Option<u64> {
+    let number = text.strip_prefix(PREFIX)?.parse().ok()?;
+    (name(number) == text && number < u64::MAX).then_some(number)
+}
+
+/// The numbers of the checkpoints in a directory, newest first.
+pub fn list(disk: &dyn Disk) -> Result<Vec<u64>, DiskError> {
+    let mut numbers: Vec<u64> = disk.list()?.iter().filter_map(|name| parse(name)).collect();
+    numbers.sort_by(|a, b| b.cmp(a));
+    Ok(numbers)
+}
+
+pub fn remove_before(disk: &dyn Disk, number: u64) -> Result<(), DiskError> {
+    let mut older = list(disk)?.into_iter().filter(|&other| other < number);
+    older.try_for_each(|other| disk.remove(&name(other)))
+}
+
+pub fn write(
+    disk: &dyn Disk,
+    number: u64,
+    header: Header,
+    snapshot: &Snapshot,
+) -> Result<Checkpoint, DiskError> {
+    let size = write_atomically(disk, &name(number), |file| {
+        let summed = Summed {
+            inner: file,
+            hasher: crc32fast::Hasher::new(),
+        };
+        let mut output = BufWriter::with_capacity(BUFFER_BYTES, summed);
+        let mut head = Vec::new();
+        header.put(&mut head);
+        output.write_all(&(head.len() as u64).to_le_bytes())?;
+        output.write_all(&head)?;
+        snapshot.write(&mut output)?;
+        let Summed { inner, hasher } = output.into_inner().map_err(|error| error.into_error())?;
+        inner.write_all(&hasher.finalize().to_le_bytes())
+    })?;
+    Ok(Checkpoint {
+        number,
+        size,
+        header,
+    })
+}
+
+/// Reads a checkpoint, or nothing if it is damaged.
+pub fn read(disk: &dyn Disk, number: u64) -> Result<Option<(Checkpoint, State)>, DiskError> {
+    let file = disk.open(&name(number))?;
+    let size = file.size()?;
+    let mut bytes = vec![0; size as usize];
+    file.read_at(&mut bytes, 0)?;
+    Ok(decode(&bytes).map(|(header, state)| {
+        (
+            Checkpoint {
+                number,
+                size,
+                header,
+            },
+            state,
+        )
+    }))
+}
+
+fn decode(bytes: &[u8]) -> Option<(Header, State)> {
+    let (mut input, checksum) = bytes.split_last_chunk()?;
+    if crc32fast::hash(input) != u32::from_le_bytes(*checksum) {
+        return None;
+    }
+    let length = u64::take(&mut input)?;
+    let (mut head, snapshot) = input.split_at_checked(length as usize)?;
+    Some((
+        Header::take(&mut head)?,
+        State::from_snapshot(snapshot).ok()?,
+    ))
+}
+
+/// Keeps the checksum of what passes through.
+struct Summed<T> {
+    inner: T,
+    hasher: crc32fast::Hasher,
+}
+
+impl<W: Write> Write for Summed<W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let written = self.inner.write(bytes)?;
+        self.hasher.update(&bytes[..written]);
+        Ok(written)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.inner.flush()
+    }
+}
