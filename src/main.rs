@@ -27,6 +27,9 @@ enum Command {
     Apply(commands::apply::Apply),
     Export(commands::export::Export),
     Backup(commands::backup::Backup),
+    Restore(commands::restore::Restore),
+    #[command(subcommand)]
+    Store(commands::store::Store),
     Bench(commands::bench::Bench),
 }
 
@@ -46,6 +49,8 @@ async fn main() -> miette::Result<()> {
         Command::Apply(apply) => apply.run().await,
         Command::Export(export) => export.run().await,
         Command::Backup(backup) => backup.run().await,
+        Command::Restore(restore) => restore.run(),
+        Command::Store(store) => store.run(),
         Command::Bench(bench) => bench.run().await,
     }
 }

@@ -1,8 +1,8 @@
 use std::path::PathBuf;
 
-use miette::{IntoDiagnostic, WrapErr};
+use miette::{IntoDiagnostic, WrapErr, ensure};
 use reqwest::Method;
-use topicmesh_resource::Applied;
+use topicmesh_resource::{Applied, Resources};
 
 use super::api::Administrator;
 use super::printer::print_line;
@@ -32,6 +32,13 @@ pub struct Apply {
 impl Apply {
     pub async fn run(self) -> miette::Result<()> {
         let resources = Config::load(&self.file)?.resources();
+        // An empty file is what a failed `export > FILE` leaves behind.
+        ensure!(
+            !self.prune || resources != Resources::default(),
+            help = "if that is what you want, declare only the queue \"#DEAD_MSG_QUEUE\"",
+            "{} declares nothing, so --prune would delete every queue and message",
+            self.file.display()
+        );
         let api = self.administrator.api()?;
         let request = (api.request(Method::POST, &["apply"]))
             .query(&[("dry_run", self.dry_run), ("prune", self.prune)])

@@ -8,7 +8,9 @@ pub mod export;
 pub mod publish;
 pub mod queue;
 pub mod request;
+pub mod restore;
 pub mod serve;
+pub mod store;
 pub mod subscribe;
 
 mod api;
