@@ -13,6 +13,7 @@ const SURVIVORS_A_SEARCH: usize = 1 << 20;
 pub struct Compaction {
     /// The messages still to copy, by the segment that they were found in. The next is last.
     survivors: BTreeMap<u32, Vec<MessageId>>,
+    has_searched: bool,
     /// Segments with a message that cannot be read, which stay for a repair to look at.
     damaged: BTreeSet<u32>,
 }
@@ -23,25 +24,44 @@ pub fn is_sparse(segment: &Segment, state: &State) -> bool {
 }
 
 impl Compaction {
-    /// Chooses the sparsest segments, if together they waste more than is tolerated. Some waste
-    /// must be: a backlog that drains in order makes each segment sparse just before it dies.
-    pub fn plan(&mut self, segments: impl Iterator<Item = Segment>, state: &State, tolerated: u64) {
+    /// The segment to empty next. New ones are chosen, sparsest first, only if together they waste
+    /// more than is tolerated: a backlog that drains in order makes each sparse just before it dies.
+    pub fn choose(
+        &mut self,
+        segments: impl Iterator<Item = Segment>,
+        state: &State,
+        tolerated: u64,
+    ) -> Option<u32> {
         let live = |segment: &Segment| state.live_bytes(segment.number);
-        let mut sparse: Vec<Segment> = segments
-            .filter(|segment| live(segment) > 0 && is_sparse(segment, state))
-            .filter(|segment| !self.damaged.contains(&segment.number))
-            .collect();
-        if sparse
-            .iter()
-            .map(|segment| segment.size - live(segment))
-            .sum::<u64>()
-            <= tolerated
-        {
+        if self.survivors.is_empty() {
+            let mut sparse: Vec<Segment> = segments
+                .filter(|segment| live(segment) > 0 && is_sparse(segment, state))
+                .filter(|segment| !self.damaged.contains(&segment.number))
+                .collect();
+            if sparse
+                .iter()
+                .map(|segment| segment.size - live(segment))
+                .sum::<u64>()
+                <= tolerated
+            {
+                return None;
+            }
+            sparse.sort_by_key(live);
+            let chosen = sparse.iter().take(SEGMENTS_A_SEARCH);
+            self.survivors = chosen.map(|segment| (segment.number, Vec::new())).collect();
+            self.has_searched = false;
+        }
+        self.survivors
+            .keys()
+            .copied()
+            .min_by_key(|&segment| state.live_bytes(segment))
+    }
+
+    /// Lists the messages of the chosen segments, unless that has been done.
+    pub fn find_survivors(&mut self, state: &State) {
+        if std::mem::replace(&mut self.has_searched, true) {
             return;
         }
-        sparse.sort_by_key(live);
-        let chosen = sparse.iter().take(SEGMENTS_A_SEARCH);
-        self.survivors = chosen.map(|segment| (segment.number, Vec::new())).collect();
         let mut found = 0;
         for (id, location) in state.locations() {
             if let Some(survivors) = self.survivors.get_mut(&location.position.segment) {
@@ -55,14 +75,6 @@ impl Compaction {
         self.survivors
             .values_mut()
             .for_each(|survivors| survivors.reverse());
-    }
-
-    /// The segment to empty next: the one that is cheapest to free.
-    pub fn current(&self, state: &State) -> Option<u32> {
-        self.survivors
-            .keys()
-            .copied()
-            .min_by_key(|&segment| state.live_bytes(segment))
     }
 
     pub fn next_survivor(&mut self, segment: u32) -> Option<MessageId> {

@@ -46,10 +46,8 @@ pub fn recover(disk: &Arc<dyn Disk>) -> Result<Recovered, StoreError> {
     let find = |number| scan.segments.get(&number).copied();
     let mut windows = Windows::new(disk.clone());
     for &slot in &index.slots {
-        if machine
-            .replay(slot, read_entry(&mut windows, slot, find)?)
-            .is_err()
-        {
+        let content = read_entry(&mut windows, slot, find)?;
+        if machine.apply(slot.id, content, &index).is_err() {
             unintelligible.push(slot.frame);
         }
     }

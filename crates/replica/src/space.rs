@@ -10,6 +10,7 @@ use topicmesh_log::{Disk, DiskError, Log};
 
 use crate::error::fitted;
 use crate::record::COMMANDS_OFFSET;
+use crate::upkeep::Upkeep;
 use crate::{Options, checkpoint};
 
 const RESERVE: &str = "reserve";
@@ -22,8 +23,9 @@ pub struct Space {
     options: Options,
     /// The head is sealed once it passes this size.
     pub segment_bytes: u64,
-    /// The size that the next checkpoint may have.
-    pub checkpoint_bytes: u64,
+    /// The number of the checkpoint in use, and the size that the next may have.
+    checkpoint: u64,
+    checkpoint_bytes: u64,
     sealed_bytes: u64,
     reserved: u64,
     /// When the disk was last found full, unless space has been found since.
@@ -42,6 +44,7 @@ impl Space {
             disk,
             options,
             segment_bytes: 0,
+            checkpoint: 0,
             checkpoint_bytes: 0,
             sealed_bytes: 0,
             reserved,
@@ -49,6 +52,11 @@ impl Space {
         };
         space.measure(log)?;
         Ok(space)
+    }
+
+    pub fn follow(&mut self, upkeep: &Upkeep) {
+        self.checkpoint = upkeep.checkpoint().number;
+        self.checkpoint_bytes = upkeep.next_checkpoint_bytes();
     }
 
     pub fn is_full(&self) -> bool {
@@ -177,10 +185,7 @@ impl Space {
     fn note_full(&mut self, log: &mut Log) -> Result<(), DiskError> {
         self.full_at = Some(Instant::now());
         log.drop_spares(0)?;
-        let newest = checkpoint::list(&*self.disk)?.first().copied();
-        // The newest may have been renamed into place just now, by the thread that wrote it.
-        self.disk.sync()?;
-        checkpoint::remove_before(&*self.disk, newest.unwrap_or(0))
+        checkpoint::remove_before(&*self.disk, self.checkpoint)
     }
 
     fn roll(&mut self, log: &mut Log, room: u64) -> Result<(), DiskError> {

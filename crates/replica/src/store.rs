@@ -64,7 +64,7 @@ impl Store {
         topicmesh_log::remove_unfinished(&*disk)?;
         let upkeep = Upkeep::new(checkpoint, &log);
         let mut space = Space::new(disk.clone(), options, &log)?;
-        space.checkpoint_bytes = upkeep.next_checkpoint_bytes();
+        space.follow(&upkeep);
         space.insist(&mut log, ELECTION_BYTES)?;
         let (group, state) = Group::start(Journal::new(disk.clone(), log, index), machine)?;
         let (windows, pins) = (Windows::new(disk.clone()), Pins::default());
@@ -145,7 +145,7 @@ impl Store {
             .insist(&mut self.group.parts().journal.log, bytes)?;
         self.group.commit(state)?;
         self.upkeep.note_commit(bytes);
-        self.space.checkpoint_bytes = self.upkeep.next_checkpoint_bytes();
+        self.space.follow(&self.upkeep);
         Ok(())
     }
 

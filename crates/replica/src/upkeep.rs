@@ -95,7 +95,11 @@ impl Store {
             self.finish_checkpoint()?;
         }
         // Looking at every segment after every commit would cost more than the commit.
-        let pressing = self.options.headroom_bytes / 4;
+        let pressing = if self.space.is_full() {
+            self.options.headroom_bytes / 4
+        } else {
+            self.space.segment_bytes / 8
+        };
         if let Some(rested) = self.upkeep.rested_at.map(|at| at.elapsed())
             && rested < interval
             && self.upkeep.unsurveyed < pressing
@@ -234,7 +238,7 @@ impl Store {
                     .adopt_checkpoint(checkpoint.header.applied.clone())?;
                 self.upkeep.checkpoint = checkpoint;
                 self.upkeep.rested_at = None;
-                self.space.checkpoint_bytes = self.upkeep.next_checkpoint_bytes();
+                self.space.follow(&self.upkeep);
                 Ok(true)
             }
             Err(error) if error.is_full() => {
@@ -272,22 +276,21 @@ impl Store {
     /// Copying frees nothing until a whole segment is empty, so all its survivors must fit.
     fn segment_to_empty(&mut self, state: &State) -> Result<Option<u32>, DiskError> {
         let log = &mut self.group.parts().journal.log;
-        if self.upkeep.compaction.current(state).is_none() {
-            let tolerated = if self.space.is_full() {
-                0
-            } else {
-                self.space.segment_bytes * 3 / 2
-            };
-            let settled = self.settled(log);
-            self.upkeep.compaction.plan(settled, state, tolerated);
-        }
-        let Some(segment) = self.upkeep.compaction.current(state) else {
+        let tolerated = if self.space.is_full() {
+            0
+        } else {
+            self.space.segment_bytes * 3 / 2
+        };
+        let settled = self.settled(log);
+        let compaction = &mut self.upkeep.compaction;
+        let Some(segment) = compaction.choose(settled, state, tolerated) else {
             return Ok(None);
         };
         if !self.space.fits_survivors(log, state.live_bytes(segment))? {
-            self.upkeep.compaction.abandon();
+            compaction.abandon();
             return Ok(None);
         }
+        compaction.find_survivors(state);
         Ok(Some(segment))
     }
 

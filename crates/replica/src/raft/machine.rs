@@ -8,9 +8,9 @@ use openraft::storage::{EntryResponder, RaftStateMachine};
 use openraft::type_config::alias;
 use topicmesh_spool::{Position, State, Undecodable};
 
-use super::{Applied, Entry, LogId, Parts, Shared, StoredMembership, Types};
+use super::{Applied, LogId, Parts, Shared, StoredMembership, Types};
 use crate::StoreError;
-use crate::journal::{Slot, content_of};
+use crate::journal::{Index, content_of};
 use crate::record::{COMMANDS_OFFSET, Content};
 
 /// Raft learns only how far a checkpoint goes, as it has no peer to send one to.
@@ -46,15 +46,19 @@ impl Machine {
     }
 
     /// Applies an entry. If its commands cannot all be decoded, those before the fault still count.
-    pub fn replay(&mut self, slot: Slot, content: Content) -> Result<(), Undecodable> {
-        self.applied.last_log_id = Some(slot.id);
+    pub fn apply(&mut self, id: LogId, content: Content, index: &Index) -> Result<(), Undecodable> {
+        self.applied.last_log_id = Some(id);
         match content {
             Content::Blank => Ok(()),
             Content::Membership(members) => {
-                self.applied.last_membership = StoredMembership::new(Some(slot.id), members);
+                self.applied.last_membership = StoredMembership::new(Some(id), members);
                 Ok(())
             }
             Content::Commands(commands) => {
+                let slot = index
+                    .range(id.index..)
+                    .next()
+                    .ok_or_else(|| Undecodable(format!("entry {} is not in the log", id.index)))?;
                 let executed = mem::take(&mut self.executed);
                 let outcome = if executed {
                     Ok(())
@@ -72,13 +76,6 @@ impl Machine {
     }
 }
 
-fn apply(parts: &mut Parts, entry: &Entry) -> Result<(), StoreError> {
-    let index = entry.log_id.index;
-    let slot = parts.journal.index.range(index..=index).next();
-    let applied = slot.and_then(|slot| parts.machine.replay(slot, content_of(entry)).ok());
-    applied.ok_or_else(|| StoreError::stopped(format!("entry {index} cannot be applied")))
-}
-
 impl RaftStateMachine<Types> for Shared {
     type SnapshotData = ();
     type SnapshotBuilder = Self;
@@ -93,7 +90,15 @@ impl RaftStateMachine<Types> for Shared {
         S: Stream<Item = io::Result<EntryResponder<Types>>> + Unpin + Send,
     {
         while let Some((entry, responder)) = entries.try_next().await? {
-            self.attempt(|parts| apply(parts, &entry))?;
+            self.attempt(
+                |Parts {
+                     journal, machine, ..
+                 }| {
+                    machine
+                        .apply(entry.log_id, content_of(&entry), &journal.index)
+                        .map_err(StoreError::stopped)
+                },
+            )?;
             if let Some(responder) = responder {
                 responder.send(());
             }

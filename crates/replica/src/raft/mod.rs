@@ -6,6 +6,8 @@
 mod machine;
 mod network;
 mod storage;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -16,6 +18,7 @@ use openraft::type_config::alias;
 use openraft::{BasicNode, Config, Raft, SnapshotPolicy};
 use tokio::runtime::{self, Runtime};
 use topicmesh_spool::State;
+use tracing::{Dispatch, dispatcher};
 
 pub use machine::Machine;
 
@@ -67,6 +70,14 @@ pub struct Parts {
 struct Shared(Arc<Mutex<Parts>>);
 
 impl Shared {
+    fn new(journal: Journal, machine: Machine) -> Self {
+        Self(Arc::new(Mutex::new(Parts {
+            journal,
+            machine,
+            failure: None,
+        })))
+    }
+
     fn lock(&self) -> MutexGuard<'_, Parts> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -100,14 +111,8 @@ impl Group {
     pub fn start(journal: Journal, machine: Machine) -> Result<(Self, State), StoreError> {
         let runtime = runtime::Builder::new_current_thread().enable_time().build();
         let runtime = runtime.map_err(StoreError::stopped)?;
-        let shared = Shared(Arc::new(Mutex::new(Parts {
-            journal,
-            machine,
-            failure: None,
-        })));
-        let raft = runtime
-            .block_on(lead(&shared))
-            .map_err(|error| shared.explain(error))?;
+        let shared = Shared::new(journal, machine);
+        let raft = turn(&runtime, lead(&shared)).map_err(|error| shared.explain(error))?;
         let state = mem::take(&mut shared.lock().machine.state);
         Ok((
             Self {
@@ -127,7 +132,7 @@ impl Group {
     pub fn commit(&self, state: &mut State) -> Result<(), StoreError> {
         let commands = Commands(state.take_pending().into());
         self.parts().machine.borrow_executed(state);
-        let written = self.runtime.block_on(self.raft.client_write(commands));
+        let written = turn(&self.runtime, self.raft.client_write(commands));
         let mut parts = self.parts();
         parts.machine.give_back(state);
         parts.journal.in_flight = None;
@@ -144,13 +149,19 @@ impl Group {
             return Ok(());
         }
         self.parts().machine.checkpointed = applied;
-        let purged = self.runtime.block_on(async {
+        let purged = turn(&self.runtime, async {
             self.raft.trigger().snapshot().await?;
             self.raft.wait(None).purged(last, "purge").await?;
             Ok(())
         });
         purged.map_err(|error: AnyError| self.shared.explain(error))
     }
+}
+
+/// Raft narrates every election and purge, and repeats errors that it also returns. Neither tells
+/// the operator of a sole voter anything, so its log is dropped.
+fn turn<T>(runtime: &Runtime, work: impl Future<Output = T>) -> T {
+    dispatcher::with_default(&Dispatch::none(), || runtime.block_on(work))
 }
 
 type AnyError = Box<dyn std::error::Error>;

@@ -1,6 +1,7 @@
 //! A store with its state, and the few commands that the tests need.
 
-use std::path::Path;
+use std::fs;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -15,7 +16,7 @@ pub const SEGMENT: u64 = 32 << 10;
 pub const SMALL: Options = Options {
     segment_bytes: SEGMENT,
     headroom_bytes: 4 << 10,
-    interval: Duration::ZERO,
+    interval: Duration::from_nanos(1),
     background_checkpoints: false,
 };
 
@@ -26,11 +27,10 @@ pub struct Spool {
 
 /// The content of the `n`th test message.
 pub fn content(n: u64, length: usize) -> Vec<u8> {
-    format!("<message {n}>")
-        .bytes()
-        .chain(std::iter::repeat(n as u8))
-        .take(length)
-        .collect()
+    let mut content = format!("<message {n}>").into_bytes();
+    content.extend_from_slice(&vec![n as u8; length]);
+    content.truncate(length);
+    content
 }
 
 impl Spool {
@@ -82,7 +82,6 @@ impl Spool {
         Some(id)
     }
 
-    #[expect(dead_code)]
     pub fn remove(&mut self, queue: QueueId, id: MessageId) {
         let entry = self.state.queue(queue).unwrap().find(id).unwrap();
         self.state.execute(Command::Remove { queue, entry });
@@ -93,10 +92,10 @@ impl Spool {
         self.store.commit(&mut self.state)?;
         for _ in 0..10_000 {
             if self.store.maintain(&mut self.state)? != Some(Duration::ZERO) {
-                break;
+                return Ok(());
             }
         }
-        Ok(())
+        panic!("upkeep never ends");
     }
 
     pub fn publish(&mut self, queue: QueueId, content: &[u8]) -> MessageId {
@@ -122,4 +121,23 @@ impl Spool {
     pub fn close(self) {
         self.store.close(self.state).unwrap();
     }
+}
+
+/// The files in a directory whose names contain `part`, in order.
+pub fn files(directory: &Path, part: &str) -> Vec<PathBuf> {
+    let paths = fs::read_dir(directory)
+        .unwrap()
+        .map(|entry| entry.unwrap().path());
+    let is_wanted = |path: &PathBuf| path.file_name().unwrap().to_str().unwrap().contains(part);
+    let mut paths: Vec<_> = paths.filter(is_wanted).collect();
+    paths.sort();
+    paths
+}
+
+/// Where the `n`th test message begins in some bytes.
+pub fn find_message(bytes: &[u8], n: u64) -> Option<usize> {
+    let mark = format!("<message {n}>");
+    bytes
+        .windows(mark.len())
+        .position(|window| window == mark.as_bytes())
 }
