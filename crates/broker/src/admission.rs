@@ -1,6 +1,7 @@
 //! What may enter the broker. Every message passes [`admit`], whichever route brings it.
 
 use topicmesh_message::{Message, Origin};
+use topicmesh_spool::Refused;
 use topicmesh_topic::{Filter, Invalid, Topic};
 
 use crate::client::{Client, MAX_NAME_BYTES};
@@ -34,8 +35,22 @@ pub enum Refusal {
     Filter(Invalid),
     #[error("a client may have at most {0} subscriptions")]
     TooManySubscriptions(usize),
-    #[error("this broker keeps no messages, so it takes only QoS 0")]
-    Guaranteed,
+    #[error(transparent)]
+    Spool(#[from] Refused),
+    #[error("this client may not consume queue {0}; give the queue `permission = \"consume\"`")]
+    QueuePermission(String),
+    #[error("{0}")]
+    QueueName(String),
+    #[error("a queue's messages must be acknowledged, so subscribe at QoS 1")]
+    ConsumerQos,
+    #[error(transparent)]
+    Selector(topicmesh_selector::Error),
+    #[error("a partitioned queue takes no selector, which would hold up its partitions")]
+    PartitionedSelector,
+    #[error("a subscription cannot have both a selector and No Local")]
+    NoLocalWithSelector,
+    #[error("this broker has no event catalog, so `$event/` names nothing")]
+    NoCatalog,
     #[error("this broker keeps no retained messages")]
     Retained,
 }
@@ -51,9 +66,16 @@ impl Refusal {
             Self::MessageTooLarge { .. } => "MESSAGE_TOO_LARGE",
             Self::ReservedTopic(_) => "PUBLISH_DENIED",
             Self::UnknownQueue(_) => "UNKNOWN_QUEUE",
-            Self::ForeignInbox | Self::NotMonitor => "SUBSCRIBE_DENIED",
+            Self::ForeignInbox | Self::NotMonitor | Self::QueuePermission(_) => "SUBSCRIBE_DENIED",
             Self::Filter(_) | Self::TooManySubscriptions(_) => "SUBSCRIPTION_LIMIT",
-            Self::Guaranteed | Self::Retained => "NOT_SUPPORTED",
+            Self::Spool(Refused::DiskFull) => "DISK_FULL",
+            Self::Spool(_) => "QUEUE_REFUSED",
+            Self::QueueName(_)
+            | Self::ConsumerQos
+            | Self::Selector(_)
+            | Self::PartitionedSelector
+            | Self::NoLocalWithSelector => "SUBSCRIPTION_INVALID",
+            Self::NoCatalog | Self::Retained => "NOT_SUPPORTED",
         }
     }
 }
@@ -75,23 +97,17 @@ pub fn admit(message: &Message<'_>, settings: &Settings) -> Result<(), Refusal> 
 }
 
 fn admit_reserved(topic: Topic<'_>) -> Result<(), Refusal> {
-    let text = topic.as_str();
-    if let Some(queue) = text
-        .strip_prefix("#P2P/QUE/")
-        .or(text.strip_prefix("$queue/"))
-    {
-        return Err(Refusal::UnknownQueue(queue.into()));
-    }
     match topic.first_level() {
         // The broker speaks on the first two. The rest are syntax, which no topic may imitate.
         first @ ("#LOG" | "$SYS" | "$LOG" | "$P2P" | "$share" | "$native" | "$noexport") => {
             Err(Refusal::ReservedTopic(first.into()))
         }
+        "$event" => Err(Refusal::NoCatalog),
         _ => Ok(()),
     }
 }
 
-/// Decides whether a client that has not logged in may connect, and then whether it may monitor.
+/// Decides whether a client that has not logged in may connect, and then whether it is an administrator.
 pub fn admit_anonymous(settings: &Settings) -> Result<bool, Refusal> {
     match settings.anonymous {
         Anonymous::Everything => Ok(true),
@@ -109,15 +125,15 @@ pub fn admit_subscription(
     if !filter.is_reserved() {
         return Ok(());
     }
-    if let Some(queue) = filter.as_str().strip_prefix("$queue/") {
-        return Err(Refusal::UnknownQueue(queue.into()));
+    if filter.as_str().starts_with("$event/") {
+        return Err(Refusal::NoCatalog);
     }
     let inbox = client.inbox.topic(&settings.node_name) + "/#";
     let space = |text| Filter::mqtt(text).expect("a node name is one literal level");
     if filter.overlaps(&space("$P2P/#")) && !space(&inbox).contains(filter) {
         return Err(Refusal::ForeignInbox);
     }
-    if filter.overlaps(&space("$LOG/#")) && !client.may_monitor {
+    if filter.overlaps(&space("$LOG/#")) && !client.is_admin {
         return Err(Refusal::NotMonitor);
     }
     Ok(())

@@ -6,8 +6,10 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread::{self, JoinHandle};
 
 use mio::Poll;
+use topicmesh_replica::StoreError;
 
 use crate::events::Subject;
+use crate::guaranteed::{self, Admin};
 use crate::listener::Listener;
 use crate::mailbox::{Command, Mailbox};
 use crate::node::Node;
@@ -26,6 +28,18 @@ pub struct Broker {
 pub struct Shards {
     node: Arc<Node>,
     threads: Vec<JoinHandle<()>>,
+    spool: Option<JoinHandle<()>>,
+}
+
+/// Why a broker did not start.
+#[derive(Debug, thiserror::Error)]
+pub enum StartError {
+    /// Its data directory cannot be used.
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    /// The operating system refused it a thread or a descriptor.
+    #[error(transparent)]
+    Io(#[from] io::Error),
 }
 
 /// What carries MQTT on a connection.
@@ -41,8 +55,8 @@ pub enum Transport {
 }
 
 impl Broker {
-    /// Starts a thread for each shard.
-    pub fn start(settings: Settings) -> io::Result<(Self, Shards)> {
+    /// Recovers what is stored, and starts a thread for each shard.
+    pub fn start(settings: Settings) -> Result<(Self, Shards), StartError> {
         let (mut mailboxes, mut inputs) = (Vec::new(), Vec::new());
         for _ in 0..settings.shards.get() {
             let poll = Poll::new()?;
@@ -54,6 +68,7 @@ impl Broker {
         let mut shards = Shards {
             node: node.clone(),
             threads: Vec::new(),
+            spool: Some(guaranteed::start(node.clone())?),
         };
         for (number, (poll, mail)) in inputs.into_iter().enumerate() {
             let node = node.clone();
@@ -69,6 +84,11 @@ impl Broker {
             },
             shards,
         ))
+    }
+
+    /// The handle for managing queues and policies.
+    pub fn admin(&self) -> Admin {
+        Admin(self.node.clone())
     }
 
     /// What the broker was started with.
@@ -104,15 +124,31 @@ impl Broker {
     }
 }
 
+impl Shards {
+    /// Resolves if storage fails for good, with the cause. The broker must then be stopped.
+    pub async fn failure(&self) -> String {
+        let mut failure = self.node.failure.subscribe();
+        let cause = failure
+            .wait_for(Option::is_some)
+            .await
+            .ok()
+            .and_then(|cause| cause.clone());
+        cause.expect("the node holds the sender")
+    }
+}
+
 impl Drop for Shards {
     fn drop(&mut self) {
         for mailbox in &self.node.mailboxes {
             mailbox.post(Command::Stop);
         }
-        for thread in self.threads.drain(..) {
-            if thread.join().is_err() && !thread::panicking() {
-                panic!("a shard panicked");
-            }
-        }
+        let mut outcomes: Vec<_> = self.threads.drain(..).map(JoinHandle::join).collect();
+        // The spool goes last, so that it stores what the departing clients leave.
+        self.node.spool.close();
+        outcomes.extend(self.spool.take().map(JoinHandle::join));
+        assert!(
+            outcomes.iter().all(Result::is_ok) || thread::panicking(),
+            "a thread of the broker panicked"
+        );
     }
 }

@@ -1,15 +1,19 @@
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 
 use parking_lot::Mutex;
 use topicmesh_message::{SessionId, VpnId};
-use topicmesh_mqtt::Outbound;
+use topicmesh_mqtt::{Outbound, Version};
 
 use crate::outlet::Outlet;
+use crate::window::Window;
 
 /// The longest client id, in bytes. Escaped, it still fits a `#LOG` topic.
 pub const MAX_NAME_BYTES: usize = 1024;
+/// Past this backlog, messages that can wait in a queue do so.
+const CONGESTED_BYTES: usize = 4 << 20;
 
-/// A connected client, as any shard sees it when delivering to it.
+/// A connected client, as any thread sees it when delivering to it.
 pub struct Client {
     /// Its place in the routes, which a later client may reuse.
     pub slot: u32,
@@ -17,16 +21,73 @@ pub struct Client {
     pub vpn: VpnId,
     /// Its client id.
     pub name: Arc<str>,
-    pub may_monitor: bool,
+    pub version: Version,
+    pub is_admin: bool,
     pub inbox: InboxId,
     pub outlet: Arc<Outlet>,
     /// Held from encoding until writing, so that aliases reach the client in the order made.
-    pub outbound: Mutex<Outbound>,
+    pub egress: Mutex<Egress>,
+    pub spool: SpoolTies,
+}
+
+/// What it takes to write to a client.
+pub struct Egress {
+    pub encoder: Outbound,
+    pub window: Window,
+    /// The CONNACK, which whoever writes first must send first.
+    pub welcome: Vec<u8>,
+    /// How many messages went to the client's queue for want of credit. While there are any, later
+    /// ones must follow them.
+    pub overflowed: usize,
+}
+
+/// How a client stands with the spool's thread.
+#[derive(Default)]
+pub struct SpoolTies {
+    /// How many submissions with its requests are unanswered. While there are any, whatever else
+    /// it sends must follow them, to stay in order.
+    unanswered: AtomicUsize,
+    is_parked: AtomicBool,
+    /// Whether the spool has heard of it, and must be told when it leaves.
+    pub is_known: AtomicBool,
+    /// Whether the spool wants to hear when it has credit again.
+    pub has_flows: AtomicBool,
+    pub has_left: AtomicBool,
+}
+
+impl Client {
+    /// Whether its socket is too far behind for messages that could wait.
+    #[inline]
+    pub fn is_congested(&self) -> bool {
+        self.outlet.behind() >= CONGESTED_BYTES
+    }
+}
+
+impl SpoolTies {
+    #[inline]
+    pub fn is_waiting(&self) -> bool {
+        self.unanswered.load(SeqCst) > 0
+    }
+
+    pub fn begin_waiting(&self) {
+        self.unanswered.fetch_add(1, SeqCst);
+    }
+
+    /// Says whether the connection must now be nudged.
+    pub fn end_waiting(&self) -> bool {
+        self.unanswered.fetch_sub(1, SeqCst) == 1 && self.is_parked.swap(false, SeqCst)
+    }
+
+    /// Says whether anything is unanswered, in which case a nudge comes once nothing is.
+    pub fn park(&self) -> bool {
+        self.is_parked.store(true, SeqCst);
+        self.is_waiting()
+    }
 }
 
 /// The unguessable part of a client's inbox topic.
 #[derive(Clone, Copy)]
-pub struct InboxId([u8; 16]);
+pub struct InboxId(pub [u8; 16]);
 
 impl InboxId {
     pub fn random() -> Self {

@@ -69,6 +69,14 @@ impl Connection {
         }
     }
 
+    /// Writes what is waiting, now that the socket has room.
+    pub fn write(&self, turn: &mut Turn<'_>) {
+        self.outlet.drain(turn.node);
+        if let Some(protocol) = self.protocol.as_ref().filter(|_| self.outlet.behind() == 0) {
+            protocol.caught_up(turn);
+        }
+    }
+
     /// Reads once, and acts on what arrived.
     #[inline]
     pub fn read<'t>(&mut self, turn: &mut Turn<'t>, space: &mut Space<'t>) -> Next {
@@ -95,10 +103,18 @@ impl Connection {
         }
         let needs = match progress {
             Ok(Progress::Needs(needs)) => needs,
-            Ok(Progress::Parked) => {
-                self.is_parked = true;
+            Ok(stop) => {
+                self.is_parked = matches!(stop, Progress::Parked);
                 self.inlet.hold(input, 1, space);
-                return Next::Wait;
+                arrival
+                    .end
+                    .into_iter()
+                    .for_each(|ending| self.outlet.request_end(turn.node, ending));
+                return if self.is_parked {
+                    Next::Wait
+                } else {
+                    Next::ReadAgain
+                };
             }
             Err(ending) => return self.end(&ending, turn),
         };

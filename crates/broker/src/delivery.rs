@@ -1,15 +1,19 @@
-//! What leaves the broker. Every message passes [`Courier::deliver`], whichever route it took.
+//! What leaves the broker. Every message passes [`Handover::send`], whichever route it took.
 
-use topicmesh_message::Message;
-use topicmesh_mqtt::Scratch;
+use std::sync::Arc;
 
-use crate::client::Client;
+use topicmesh_message::{Message, Mode};
+use topicmesh_mqtt::{QoS, Receipt, Scratch};
+use topicmesh_spool::Outcome;
+
+use crate::client::{Client, Egress};
 use crate::events::Subject;
+use crate::guaranteed::Submission;
 use crate::node::Node;
 use crate::outlet::{Copies, Output};
 use crate::routing::{Item, Parcels};
 
-/// One shard's working space for delivery. Every client's bytes are put together in the same
+/// One thread's working space for delivery. Every client's bytes are put together in the same
 /// buffer, which therefore stays in cache.
 #[derive(Default)]
 pub struct Courier {
@@ -19,78 +23,160 @@ pub struct Courier {
     copies: Copies,
 }
 
+/// The delivery of one parcel.
+struct Handover<'a> {
+    client: &'a Arc<Client>,
+    egress: &'a mut Egress,
+    output: Output<'a>,
+    scratch: &'a mut Scratch,
+    submission: &'a mut Submission,
+    too_large: u64,
+    too_slow: u64,
+}
+
 impl Courier {
     /// Encodes and writes every parcel. `messages` is what their runs refer to.
-    pub fn deliver(&mut self, node: &Node, parcels: &Parcels, messages: &[Message<'_>]) {
+    pub fn deliver(
+        &mut self,
+        node: &Node,
+        parcels: &Parcels,
+        messages: &[Message<'_>],
+        submission: &mut Submission,
+    ) {
         for (client, items) in parcels.iter() {
-            self.deliver_to(node, client, items, parcels, messages);
+            let mut egress = client.egress.lock();
+            let mut handover = Handover {
+                client,
+                egress: &mut egress,
+                output: Output::new(node, &client.outlet, &mut self.buffer, &mut self.copies),
+                scratch: &mut self.scratch,
+                submission,
+                too_large: 0,
+                too_slow: 0,
+            };
+            handover.run(items, parcels, messages, &mut self.subscription_ids);
+            handover.report(node);
         }
         self.copies.clear();
     }
+}
 
-    fn deliver_to(
+impl<'a> Handover<'a> {
+    #[inline]
+    fn run(
         &mut self,
-        node: &Node,
-        client: &Client,
         items: impl Iterator<Item = Item>,
-        parcels: &Parcels,
-        messages: &[Message<'_>],
+        parcels: &'a Parcels,
+        messages: &[Message<'a>],
+        ids: &mut Vec<u32>,
     ) {
-        let mut outbound = client.outbound.lock();
-        let mut output = Output::new(node, &client.outlet, &mut self.buffer, &mut self.copies);
-        let (mut items, ids) = (items.peekable(), &mut self.subscription_ids);
-        let (mut too_large, mut too_slow) = (0, 0);
+        if !self.egress.welcome.is_empty() {
+            self.output
+                .buffer()
+                .extend(std::mem::take(&mut self.egress.welcome));
+        }
+        let mut items = items.peekable();
         while let Some(item) = items.next() {
-            let (run, grant, shared) = match item {
-                Item::Messages { run, grant, shared } => (run, grant, shared),
-                Item::Answer(bytes) => {
-                    output.finish_packet(parcels.answer(bytes));
-                    continue;
+            match item {
+                Item::Answer(bytes) => self.output.finish_packet(parcels.answer(bytes)),
+                Item::Queued { run, receipt, ids } => {
+                    self.send(
+                        &messages[run.range().start],
+                        receipt,
+                        parcels.subscription_ids(ids),
+                    );
                 }
-            };
-            ids.clear();
-            ids.extend(grant.id.map(u32::from));
-            while let Some(&Item::Messages {
-                run: next,
-                grant,
-                shared: false,
-            }) = items.peek()
-                && next == run
-                && !shared
-            {
-                ids.extend(grant.id.map(u32::from));
-                items.next();
-            }
-            for message in &messages[run.range()] {
-                if output.is_dropping() {
-                    too_slow += 1;
-                } else if outbound
-                    .encode_head(message, None, ids, &mut self.scratch, output.buffer())
-                    .is_ok()
-                {
-                    output.finish_packet(message.payload);
-                } else {
-                    too_large += 1;
+                Item::Messages { run, grant, shared } => {
+                    let mut granted = grant.mode;
+                    ids.clear();
+                    ids.extend(grant.id.map(u32::from));
+                    while let Some(&Item::Messages {
+                        run: next,
+                        grant,
+                        shared: false,
+                    }) = items.peek()
+                        && next == run
+                        && !shared
+                    {
+                        granted = granted.max(grant.mode);
+                        ids.extend(grant.id.map(u32::from));
+                        items.next();
+                    }
+                    for message in &messages[run.range()] {
+                        self.send_attracted(message, granted, ids);
+                    }
                 }
             }
         }
-        output.send();
-        drop(outbound);
+        self.output.send();
+    }
 
+    /// A subscription above QoS 0 has a queue, which a message skips while the client keeps up.
+    #[inline]
+    fn send_attracted(&mut self, message: &Message<'a>, granted: Mode, ids: &[u32]) {
+        let (mode, mut receipt) = (message.mode.min(granted), None);
+        if granted == Mode::Direct {
+            if self.output.is_dropping() {
+                self.too_slow += 1;
+                return;
+            }
+        } else if self.egress.overflowed > 0
+            || self.client.is_congested()
+            || mode > Mode::Direct && !self.egress.window.has_room()
+        {
+            self.egress.overflowed += 1;
+            return self
+                .submission
+                .overflow(self.client, &Message { mode, ..*message }, ids);
+        } else if mode > Mode::Direct {
+            receipt = Some(self.egress.window.open(mode, None));
+        }
+        self.send(message, receipt, ids);
+    }
+
+    #[inline]
+    fn send(&mut self, message: &Message<'a>, receipt: Option<Receipt>, ids: &[u32]) {
+        match self.egress.encoder.encode_head(
+            message,
+            receipt,
+            ids,
+            self.scratch,
+            self.output.buffer(),
+        ) {
+            Ok(()) => self.output.finish_packet(message.payload),
+            Err(_) => self.give_up(receipt),
+        }
+    }
+
+    #[cold]
+    fn give_up(&mut self, receipt: Option<Receipt>) {
+        self.too_large += 1;
+        let Some(receipt) = receipt else { return };
+        if let Some(source) = self.egress.window.cancel(receipt.id) {
+            self.submission
+                .settle(self.client, source, Outcome::Rejected);
+            if receipt.qos == QoS::ExactlyOnce {
+                self.submission.abandon_exchange(self.client, receipt.id);
+            }
+        }
+    }
+
+    #[inline]
+    fn report(&self, node: &Node) {
         let report = |cause, count, detail: &str| {
             if count > 0 {
                 let detail = format_args!("{count} messages were not sent: {detail}");
-                node.report(cause, count, Subject::Client(client), &detail);
+                node.report(cause, count, Subject::Client(self.client), &detail);
             }
         };
         report(
             "DROPPED_TOO_LARGE",
-            too_large,
+            self.too_large,
             "they exceed the client's Maximum Packet Size",
         );
         report(
             "DROPPED_TOO_SLOW",
-            too_slow,
+            self.too_slow,
             "the subscriber is too far behind",
         );
     }

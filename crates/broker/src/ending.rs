@@ -23,6 +23,13 @@ pub enum Ending {
     Slow { limit: usize },
     #[error("slow subscriber: it was the furthest behind when all backlogs passed {limit} bytes")]
     Slowest { limit: usize },
+    #[error("the session has ended, because its queue is full or the broker's disk is")]
+    SessionFull,
+    #[error("a queue that the client was reading has been deleted")]
+    QueueDeleted,
+    /// The CONNACK has given the reason.
+    #[error(transparent)]
+    NotOpened(Refusal),
     #[error("WebSocket error: {0}")]
     WebSocket(&'static str),
     #[error(transparent)]
@@ -35,14 +42,16 @@ impl Ending {
     /// The name that it is counted and announced under, unless it is routine.
     pub fn cause(&self) -> Option<&'static str> {
         Some(match self {
-            Self::Left | Self::Lost | Self::Stopping => return None,
+            Self::Left | Self::Lost | Self::Stopping | Self::SessionFull | Self::QueueDeleted => {
+                return None;
+            }
             Self::TakenOver => "SESSION_TAKEN_OVER",
             Self::ConnectTimeout => "CONNECT_TIMEOUT",
             Self::KeepAliveTimeout => "KEEP_ALIVE_TIMEOUT",
             Self::Slow { .. } | Self::Slowest { .. } => "SLOW_SUBSCRIBER",
             Self::Violation(Violation::TooLarge { .. }) => "MESSAGE_TOO_LARGE",
             Self::Violation(_) | Self::WebSocket(_) => "PROTOCOL_VIOLATION",
-            Self::Refused(refusal) => refusal.cause(),
+            Self::Refused(refusal) | Self::NotOpened(refusal) => refusal.cause(),
         })
     }
 
@@ -55,7 +64,7 @@ impl Ending {
     pub fn linger(&self) -> Duration {
         Duration::from_secs(match self {
             Self::Lost | Self::ConnectTimeout => 0,
-            Self::Slow { .. } | Self::Slowest { .. } => 60,
+            Self::Slow { .. } | Self::Slowest { .. } | Self::SessionFull => 60,
             _ => 5,
         })
     }

@@ -8,6 +8,7 @@
 //! | `mqtt` | They are decoded in place |
 //! | `turn`, `admission` | It is admitted, and joins the turn's batch |
 //! | `routing` | Subscriptions attract it into a parcel for each subscriber |
+//! | `guaranteed` | If a queue attracts it, it is stored first, and goes on from the spool's thread |
 //! | `delivery` | Each parcel is encoded |
 //! | `outlet` | And written, or held for a subscriber that is behind |
 
@@ -18,6 +19,7 @@ mod connection;
 mod delivery;
 mod ending;
 mod events;
+mod guaranteed;
 mod inlet;
 mod listener;
 mod mailbox;
@@ -28,7 +30,10 @@ mod routing;
 mod settings;
 mod shard;
 mod turn;
+mod window;
 
-pub use broker::{Broker, Shards, Transport};
+pub use broker::{Broker, Shards, StartError, Transport};
+pub use guaranteed::{Admin, AdminError};
 pub use listener::Listener;
-pub use settings::{Anonymous, Limits, Settings, SlowSubscriber};
+pub use settings::{Anonymous, FullSession, Limits, Settings, SlowSubscriber};
+pub use topicmesh_replica::Backup;

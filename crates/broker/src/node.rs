@@ -1,17 +1,23 @@
-use parking_lot::RwLock;
+use parking_lot::{RwLock, RwLockWriteGuard};
+use tokio::sync::watch;
 
+use crate::client::Client;
 use crate::events::Tallies;
+use crate::guaranteed::Intake;
 use crate::mailbox::{Address, Command, Mailbox};
 use crate::outlet::Laggards;
 use crate::routing::Routes;
 use crate::settings::Settings;
 
-/// What all shards share.
+/// What the shards and the spool share.
 pub struct Node {
     pub settings: Settings,
     /// Read once for a batch of messages, and never held across a system call.
     pub routes: RwLock<Routes>,
     pub mailboxes: Vec<Mailbox>,
+    pub spool: Intake,
+    /// Why storage has failed for good, if it has.
+    pub failure: watch::Sender<Option<String>>,
     pub laggards: Laggards,
     pub tallies: Tallies,
 }
@@ -22,9 +28,27 @@ impl Node {
             settings,
             routes: RwLock::default(),
             mailboxes,
+            spool: Intake::default(),
+            failure: watch::Sender::default(),
             laggards: Laggards::default(),
             tallies: Tallies::default(),
         }
+    }
+
+    /// Removes a departing client's direct subscriptions, letting others route in between.
+    pub fn unsubscribe_all(&self, client: &Client) {
+        let mut routes = self.routes.write();
+        while routes.unsubscribe_some(client) {
+            RwLockWriteGuard::bump(&mut routes);
+        }
+    }
+
+    /// Frees the client id of a client without subscriptions, for whoever is waiting for it.
+    pub fn remove_client(&self, client: &Client) {
+        let successors = self.routes.write().remove_client(client);
+        successors
+            .into_iter()
+            .for_each(|successor| self.nudge(successor));
     }
 
     /// Asks a connection's shard to look at it again.

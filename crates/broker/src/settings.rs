@@ -1,4 +1,5 @@
 use std::num::NonZeroUsize;
+use std::path::PathBuf;
 use std::thread;
 use std::time::Duration;
 
@@ -13,6 +14,8 @@ const PACKET_HEADROOM: usize = 8 << 10;
 pub struct Settings {
     /// One literal topic level. It appears in inboxes and `#LOG` topics.
     pub node_name: String,
+    /// Where queues and sessions are stored.
+    pub data_dir: PathBuf,
     /// How many threads serve connections.
     pub shards: NonZeroUsize,
     /// What a client that has not logged in may do.
@@ -47,6 +50,10 @@ pub struct Limits {
     pub max_total_backlog: usize,
     /// What happens at either of those two limits.
     pub slow_subscriber: SlowSubscriber,
+    /// How many bytes may wait in a queue of a client's own, such as its session's.
+    pub max_session_size: usize,
+    /// What happens at that limit.
+    pub full_session: FullSession,
     /// How long a new connection may take to identify itself.
     pub connect_timeout: Duration,
 }
@@ -61,10 +68,21 @@ pub enum SlowSubscriber {
     Drop,
 }
 
+/// What happens when a queue of a client's own is full.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum FullSession {
+    /// The session ends, so that one abandoned client does not stop its publishers.
+    End,
+    /// Guaranteed publishes that it attracts are refused.
+    Reject,
+}
+
 impl Default for Settings {
     fn default() -> Self {
         Self {
             node_name: "local".into(),
+            data_dir: "./topicmesh-data".into(),
             shards: thread::available_parallelism().unwrap_or(NonZeroUsize::MIN),
             anonymous: Anonymous::Everything,
             limits: Limits::default(),
@@ -81,6 +99,8 @@ impl Default for Limits {
             max_subscriber_backlog: 64 * MIB,
             max_total_backlog: 1024 * MIB,
             slow_subscriber: SlowSubscriber::Disconnect,
+            max_session_size: 1024 * MIB,
+            full_session: FullSession::End,
             connect_timeout: Duration::from_secs(10),
         }
     }

@@ -21,13 +21,11 @@ use crate::inlet::{BUFFER_BYTES, Space};
 use crate::mailbox::{Address, Command, MAIL};
 use crate::node::Node;
 use crate::outlet::Outlet;
-use crate::turn::{Tools, Turn};
+use crate::turn::{self, Tools, Turn};
 
 const EVENTS_AT_ONCE: usize = 1024;
 /// How long a stopping shard lets clients read what they are still owed.
 const STOP_GRACE: Duration = Duration::from_secs(2);
-/// An arena that one unusual turn grew past this size is given back.
-const MAX_ARENA_BYTES: usize = 16 << 20;
 
 pub struct Shard {
     number: usize,
@@ -79,10 +77,7 @@ impl Shard {
             self.ring_alarms(&mut turn);
             turn.flush();
             drop(turn);
-            arena.reset();
-            if arena.allocated_bytes() > MAX_ARENA_BYTES {
-                arena = Bump::new();
-            }
+            turn::recycle(&mut arena);
         }
         for entry in self.connections.drain() {
             entry.connection.outlet.abandon(node);
@@ -111,7 +106,7 @@ impl Shard {
                 self.read_mail(turn);
             } else if let Some(Entry { connection, .. }) = self.connections.get_mut(slot) {
                 if event.is_writable() {
-                    connection.outlet.drain(turn.node);
+                    connection.write(turn);
                 }
                 connection.peer_closed |= event.is_read_closed() || event.is_error();
                 if event.is_readable() || connection.peer_closed {
@@ -191,7 +186,7 @@ impl Shard {
                 .filter(|entry| entry.is_ready);
             if entry
                 .as_ref()
-                .is_some_and(|entry| !entry.connection.fits(space))
+                .is_some_and(|entry| !entry.connection.fits(space) || turn.is_spent())
             {
                 return;
             }

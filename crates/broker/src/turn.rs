@@ -1,23 +1,28 @@
 //! One pass of a shard: admit a batch of messages, route them together, then write to each
-//! subscriber once.
+//! subscriber once and hand the spool what is bound for queues.
 
+use std::mem;
+use std::num::NonZeroU16;
 use std::sync::Arc;
 use std::time::Instant;
 
 use bumpalo::Bump;
 use bumpalo::collections::Vec as BumpVec;
-use topicmesh_message::{Message, Origin, Property, VpnId};
+use topicmesh_message::{Message, Mode, Origin, Property, VpnId};
 use topicmesh_topic::Topic;
 
 use crate::admission::{Refusal, admit};
 use crate::client::Client;
 use crate::delivery::Courier;
 use crate::events::Event;
+use crate::guaranteed::Submission;
 use crate::node::Node;
-use crate::routing::{Grant, Item, Parcels, Router, Run};
+use crate::routing::{Batch, Grant, Item, Parcels, Router, Run};
 
 /// The most messages that wait for one flush.
 const BATCH: usize = 16_384;
+/// A turn whose arena has grown this large ends, and the arena is given back.
+const MAX_ARENA_BYTES: usize = 8 << 20;
 
 pub struct Turn<'t> {
     pub node: &'t Node,
@@ -25,8 +30,12 @@ pub struct Turn<'t> {
     pub arena: &'t Bump,
     pub now: Instant,
     messages: BumpVec<'t, Message<'t>>,
-    /// How many of `messages` are in parcels already.
+    /// For each message, the packet identifier that its publisher awaits an answer for.
+    receipts: BumpVec<'t, Option<NonZeroU16>>,
+    /// How many of `messages` have been routed.
     routed: usize,
+    /// The spool's own turn: nothing may leave it before the flush that follows the commit.
+    is_spools: bool,
     tools: &'t mut Tools,
 }
 
@@ -36,44 +45,66 @@ pub struct Tools {
     router: Router,
     parcels: Parcels,
     courier: Courier,
+    submission: Submission,
+}
+
+/// Empties an arena for the next turn.
+pub fn recycle(arena: &mut Bump) {
+    arena.reset();
+    if arena.allocated_bytes() >= MAX_ARENA_BYTES {
+        *arena = Bump::new();
+    }
 }
 
 impl<'t> Turn<'t> {
     pub fn new(node: &'t Node, arena: &'t Bump, tools: &'t mut Tools) -> Self {
-        let messages = BumpVec::with_capacity_in(BATCH, arena);
         Self {
             node,
             arena,
             now: Instant::now(),
-            messages,
+            messages: BumpVec::with_capacity_in(BATCH, arena),
+            receipts: BumpVec::with_capacity_in(BATCH, arena),
             routed: 0,
+            is_spools: false,
             tools,
         }
     }
 
-    /// Admits a message, to be delivered by the next flush.
+    pub fn for_spool(node: &'t Node, arena: &'t Bump, tools: &'t mut Tools) -> Self {
+        Self {
+            is_spools: true,
+            ..Self::new(node, arena, tools)
+        }
+    }
+
+    /// Whether the turn should read no more.
     #[inline]
-    pub fn publish(&mut self, message: Message<'t>) -> Result<(), Refusal> {
+    pub fn is_spent(&self) -> bool {
+        self.arena.allocated_bytes() >= MAX_ARENA_BYTES
+    }
+
+    /// Admits a message, to be routed and acknowledged by the next flush at the earliest.
+    #[inline]
+    pub fn publish(
+        &mut self,
+        message: Message<'t>,
+        receipt: Option<NonZeroU16>,
+    ) -> Result<(), Refusal> {
         admit(&message, &self.node.settings)?;
-        self.make_room();
-        self.messages.push(message);
+        self.push(message, receipt);
         Ok(())
     }
 
     pub fn publish_event(&mut self, event: &Event) {
         let json = &[Property::ContentType("application/json")];
         let message = self.broker_message(&event.topic, &event.payload, json);
-        self.publish(message)
+        self.publish(message, None)
             .expect("the broker admits its own events");
     }
 
     /// Sends one client a message from the broker, whatever others subscribe to.
     pub fn tell(&mut self, client: &Arc<Client>, grant: Grant, topic: &str, payload: &[u8]) {
-        self.make_room();
-        self.route();
-        let run = Run::single(self.messages.len());
-        self.messages.push(self.broker_message(topic, payload, &[]));
-        self.routed += 1;
+        let run = self.add_routed(self.broker_message(topic, payload, &[]));
         self.tools.parcels.add(
             client,
             Item::Messages {
@@ -84,57 +115,102 @@ impl<'t> Turn<'t> {
         );
     }
 
-    /// Sends a client the bytes that `write` appends, after all that was published before.
+    /// Adds a message that was routed earlier, for the caller to put in [`parcels`](Self::parcels).
+    #[inline]
+    pub fn add_routed(&mut self, message: Message<'t>) -> Run {
+        self.route();
+        self.push(message, None);
+        self.routed = self.messages.len();
+        Run::single(self.routed - 1)
+    }
+
+    #[inline]
+    pub fn parcels(&mut self) -> &mut Parcels {
+        &mut self.tools.parcels
+    }
+
+    /// For requests to the spool, which go after all that was published before.
+    #[inline]
+    pub fn submission(&mut self) -> &mut Submission {
+        self.route();
+        &mut self.tools.submission
+    }
+
+    /// Sends a client the bytes that `write` appends, once all that it sent before is dealt with.
     pub fn answer(&mut self, client: &Arc<Client>, write: impl FnOnce(&mut Vec<u8>)) {
         self.route();
-        self.tools.parcels.add_answer(client, write);
+        match client.spool.is_waiting() && !self.is_spools {
+            true => self.tools.submission.answer(client, write),
+            false => self.tools.parcels.add_answer(client, write),
+        }
         self.deliver_if_full();
     }
 
     /// Matches what has been published against the subscriptions as they stand. Call it before
     /// changing them, so that a change does not reach back to earlier messages.
+    #[inline]
     pub fn route(&mut self) {
         while self.routed < self.messages.len() {
             let Tools {
-                router, parcels, ..
-            } = &mut *self.tools;
-            self.routed = router.route(
-                &self.node.routes.read(),
-                &self.messages,
-                self.routed,
+                router,
                 parcels,
-            );
+                submission,
+                ..
+            } = &mut *self.tools;
+            let routes = self.node.routes.read();
+            let mut batch = Batch {
+                routes: &routes,
+                messages: &self.messages,
+                receipts: &self.receipts,
+                parcels,
+                submission,
+            };
+            self.routed = router.route(&mut batch, self.routed);
+            drop(routes);
             self.deliver_if_full();
         }
     }
 
-    /// Delivers everything that is waiting.
+    /// Delivers and submits everything that is waiting.
     pub fn flush(&mut self) {
         self.route();
         self.deliver();
         self.messages.clear();
+        self.receipts.clear();
         self.routed = 0;
     }
 
     #[inline]
-    fn make_room(&mut self) {
-        if self.messages.len() == BATCH {
+    fn push(&mut self, message: Message<'t>, receipt: Option<NonZeroU16>) {
+        if self.messages.len() == BATCH && !self.is_spools {
             self.flush();
         }
+        self.messages.push(message);
+        self.receipts.push(receipt);
     }
 
     fn deliver_if_full(&mut self) {
-        if self.tools.parcels.is_full() {
+        if (self.tools.parcels.is_full() || self.tools.submission.is_full()) && !self.is_spools {
             self.deliver();
         }
     }
 
+    /// Writes first, since the spool may answer a client as soon as it has the submission.
     fn deliver(&mut self) {
         let Tools {
-            parcels, courier, ..
+            parcels,
+            courier,
+            submission,
+            ..
         } = &mut *self.tools;
-        courier.deliver(self.node, parcels, &self.messages);
+        courier.deliver(self.node, parcels, &self.messages, submission);
         parcels.clear();
+        if !submission.is_empty() {
+            *submission = self
+                .node
+                .spool
+                .submit(mem::take(submission), !self.is_spools);
+        }
     }
 
     fn broker_message(
@@ -147,7 +223,7 @@ impl<'t> Turn<'t> {
             topic: Topic::new(self.arena.alloc_str(topic)).expect("the broker's topics are valid"),
             payload: self.arena.alloc_slice_copy(payload),
             properties,
-            mode: topicmesh_message::Mode::Direct,
+            mode: Mode::Direct,
             vpn: VpnId::DEFAULT,
             origin: Origin::Broker,
         }

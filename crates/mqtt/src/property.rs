@@ -1,7 +1,5 @@
 //! MQTT 5 properties (section 2.2.2), kept in their encoded form.
 
-use bumpalo::Bump;
-
 use crate::error::Violation;
 use crate::packet::Version;
 use crate::wire::{Reader, Writer};
@@ -176,11 +174,6 @@ impl PropertyList {
     /// Empties the list and keeps its memory.
     pub fn clear(&mut self) {
         self.0.clear();
-    }
-
-    /// A copy of what has been added so far, which lasts as long as `arena`'s contents.
-    pub fn copy_into<'a>(&self, arena: &'a Bump) -> Properties<'a> {
-        Properties(arena.alloc_slice_copy(&self.0))
     }
 
     /// What has been added so far.

@@ -96,7 +96,19 @@ impl Inlet {
     ) -> Arrival<'t> {
         let carried = self.carried();
         let limit = space.free.len().min(carried + READ_BYTES);
-        let (mut arrival, new) = self.fill(outlet, node, &mut space.free[carried..limit]);
+        // What is held and usable goes first, or a client that keeps being parked would pile it up.
+        let (mut arrival, new) = match self.held.len() >= self.needs {
+            true => (
+                Arrival {
+                    bytes: &[],
+                    heard: false,
+                    more: true,
+                    end: None,
+                },
+                0,
+            ),
+            false => self.fill(outlet, node, &mut space.free[carried..limit]),
+        };
         let is_enough = self.held.len() + new >= self.needs;
         if is_enough && carried == self.held.len() {
             let bytes = space

@@ -4,17 +4,59 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use topicmesh_message::VpnId;
-use topicmesh_mqtt::{ConnAck, Connect, Inbound, Outbound, Packet, Property, PropertyList};
+use topicmesh_mqtt::{
+    ConnAck, Connect, Inbound, Outbound, Packet, Property, PropertyList, Version,
+};
 
+use super::reasons;
 use super::session::Session;
 use super::will::Will;
 use crate::admission::{Refusal, admit_anonymous};
-use crate::client::{Client, InboxId, MAX_NAME_BYTES, assigned_name};
+use crate::client::{Client, Egress, InboxId, MAX_NAME_BYTES, SpoolTies, assigned_name};
 use crate::ending::Ending;
 use crate::events::Subject;
+use crate::guaranteed::Request;
 use crate::outlet::Outlet;
 use crate::settings::Settings;
 use crate::turn::Turn;
+use crate::window::Window;
+
+/// A CONNECT that involves a stored session, for the spool to answer.
+pub struct Opening {
+    pub clean_start: bool,
+    /// For how many seconds the session is to outlast the connection.
+    pub expiry: u32,
+    capabilities: PropertyList,
+}
+
+impl Opening {
+    /// Makes the CONNACK the first thing that is written to `client`.
+    pub fn welcome(&self, client: &Client, session_present: bool) {
+        self.connack(session_present)
+            .encode(client.version, &mut client.egress.lock().welcome);
+    }
+
+    /// Appends the CONNACK that turns `client` away after all.
+    pub fn refuse(&self, client: &Client, refusal: &Refusal, out: &mut Vec<u8>) {
+        let connack = Packet::ConnAck(ConnAck {
+            reason: reasons::of(refusal),
+            ..ConnAck::default()
+        });
+        client
+            .egress
+            .lock()
+            .encoder
+            .encode_explained(connack, &refusal.to_string(), out);
+    }
+
+    fn connack(&self, session_present: bool) -> Packet<'_> {
+        Packet::ConnAck(ConnAck {
+            session_present,
+            properties: self.capabilities.as_properties(),
+            ..ConnAck::default()
+        })
+    }
+}
 
 /// Begins a session, or returns `None` while an earlier connection still has the client id.
 ///
@@ -32,7 +74,7 @@ pub fn accept<'t>(
     if connect.properties.authentication_method().is_some() {
         return Err(Refusal::AuthenticationMethod.into());
     }
-    let (may_monitor, vpn) = (admit_anonymous(settings)?, VpnId::DEFAULT);
+    let (is_admin, vpn) = (admit_anonymous(settings)?, VpnId::DEFAULT);
     let name: Arc<str> = match connect.client_id.len() {
         0 => assigned_name().into(),
         1..=MAX_NAME_BYTES => connect.client_id.into(),
@@ -42,16 +84,11 @@ pub fn accept<'t>(
         .will
         .map(|will| Will::admit(&will, vpn, turn))
         .transpose()?;
-    let (inbox, aliases) = (InboxId::random(), settings.limits.max_topic_aliases);
-
-    let (outbound, mut welcome) = (Outbound::new(connect, aliases), Vec::new());
-    let properties = capabilities(connect, &name, inbox, settings);
-    let connack = ConnAck {
-        properties: properties.as_properties(),
-        ..ConnAck::default()
+    let (new_inbox, aliases) = (InboxId::random(), settings.limits.max_topic_aliases);
+    let expiry = match connect.version {
+        Version::V3 if !connect.clean_start => u32::MAX,
+        _ => connect.properties.session_expiry_interval().unwrap_or(0),
     };
-    let fits = outbound.encode(Packet::ConnAck(connack), &mut welcome);
-    fits.map_err(|_| Refusal::TinyPacketLimit)?;
 
     let mut routes = node.routes.write();
     if let Some(earlier) = routes.await_name(vpn, &name, outlet.home) {
@@ -59,28 +96,63 @@ pub fn accept<'t>(
         earlier.outlet.request_end(node, Ending::TakenOver);
         return Ok(None);
     }
+    let stored_inbox = routes.stored_inbox(&name);
+    let inbox = stored_inbox
+        .filter(|_| !connect.clean_start)
+        .unwrap_or(new_inbox);
+    let capabilities = capabilities(connect, &name, inbox, settings);
+    let (opening, encoder) = (
+        Opening {
+            clean_start: connect.clean_start,
+            expiry,
+            capabilities,
+        },
+        Outbound::new(connect, aliases),
+    );
+    encoder
+        .encode(opening.connack(false), &mut Vec::new())
+        .map_err(|_| Refusal::TinyPacketLimit)?;
+    let window = Window::new(connect.properties.receive_maximum());
     let client = routes.add_client(|slot, session| Client {
         slot,
         session,
         vpn,
         name,
-        may_monitor,
+        version: connect.version,
+        is_admin,
         inbox,
         outlet: outlet.clone(),
-        outbound: Mutex::new(outbound),
+        egress: Mutex::new(Egress {
+            encoder,
+            window,
+            welcome: Vec::new(),
+            overflowed: 0,
+        }),
+        spool: SpoolTies::default(),
     });
     drop(routes);
 
-    turn.answer(&client, |out| out.extend_from_slice(&welcome));
-    // A client may subscribe without waiting, and then another shard could write to it first.
-    turn.flush();
     node.announce(
         "CLIENT_CONNECTED",
         Subject::Client(&client),
         &"the client connected",
     );
-    let inbound = Inbound::new(vpn, client.session, aliases);
-    Ok(Some(Session::new(client, connect, inbound, will)))
+    let mut session = Session {
+        inbound: Inbound::new(vpn, client.session, aliases),
+        client,
+        keep_alive: connect.keep_alive,
+        expiry,
+        will,
+        awaits_spool: false,
+        has_new_credit: false,
+    };
+    if expiry > 0 || stored_inbox.is_some() {
+        session.ask_spool(Request::Open(Box::new(opening)), turn);
+    } else {
+        opening.welcome(&session.client, false);
+        turn.answer(&session.client, |_| {});
+    }
+    Ok(Some(session))
 }
 
 fn capabilities(
@@ -89,23 +161,15 @@ fn capabilities(
     inbox: InboxId,
     settings: &Settings,
 ) -> PropertyList {
-    let (asked, limits) = (connect.properties, &settings.limits);
     let mut properties = PropertyList::from_iter([
-        Property::TopicAliasMaximum(limits.max_topic_aliases),
-        Property::MaximumPacketSize(limits.max_packet_size() as u32),
-        Property::MaximumQoS(0),
+        Property::TopicAliasMaximum(settings.limits.max_topic_aliases),
+        Property::MaximumPacketSize(settings.limits.max_packet_size() as u32),
         Property::RetainAvailable(false),
     ]);
-    if asked
-        .session_expiry_interval()
-        .is_some_and(|seconds| seconds > 0)
-    {
-        properties.push(Property::SessionExpiryInterval(0));
-    }
     if connect.client_id.is_empty() {
         properties.push(Property::AssignedClientIdentifier(name));
     }
-    if asked.request_response_information() == Some(true) {
+    if connect.properties.request_response_information() == Some(true) {
         properties.push(Property::ResponseInformation(
             &inbox.topic(&settings.node_name),
         ));

@@ -1,10 +1,12 @@
 //! The broker's side of an MQTT connection.
 
+mod acks;
 mod connect;
 mod reasons;
 mod session;
 mod subscribe;
 mod will;
+mod wish;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,7 +17,12 @@ use crate::client::Client;
 use crate::ending::Ending;
 use crate::outlet::Outlet;
 use crate::turn::Turn;
+pub use acks::{acknowledge, continue_exchange, refuse};
+pub use connect::Opening;
 use session::Session;
+pub use subscribe::Change;
+pub use will::Will;
+pub use wish::{Target, Wish};
 
 /// Room for a CONNECT whose every field is as long as can be.
 const MAX_CONNECT_BYTES: usize = 512 << 10;
@@ -32,6 +39,8 @@ pub enum Progress {
     Needs(usize),
     /// What is left must wait until the connection is nudged.
     Parked,
+    /// What is left must wait for the next turn.
+    Interrupted,
 }
 
 impl Default for Protocol {
@@ -59,6 +68,13 @@ impl Protocol {
         match self {
             Self::Greeting(_) => None,
             Self::Session(session) => session.patience(),
+        }
+    }
+
+    /// Says that the socket has taken all that was waiting for it.
+    pub fn caught_up(&self, turn: &mut Turn<'_>) {
+        if let Self::Session(session) = self {
+            session.offer_credit(turn);
         }
     }
 

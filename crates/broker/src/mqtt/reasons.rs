@@ -2,6 +2,8 @@
 
 use topicmesh_mqtt::{Reason, Version, Violation};
 
+use topicmesh_spool::{Obstacle, Refused};
+
 use crate::admission::Refusal;
 use crate::ending::Ending;
 
@@ -10,14 +12,24 @@ pub fn of(refusal: &Refusal) -> Reason {
         Refusal::Anonymous
         | Refusal::ReservedTopic(_)
         | Refusal::ForeignInbox
-        | Refusal::NotMonitor => Reason::NOT_AUTHORIZED,
+        | Refusal::NotMonitor
+        | Refusal::QueuePermission(_) => Reason::NOT_AUTHORIZED,
         Refusal::AuthenticationMethod => Reason::BAD_AUTHENTICATION_METHOD,
         Refusal::LongClientId => Reason::CLIENT_IDENTIFIER_NOT_VALID,
         Refusal::MessageTooLarge { .. } | Refusal::TinyPacketLimit => Reason::PACKET_TOO_LARGE,
-        Refusal::UnknownQueue(_) => Reason::IMPLEMENTATION_SPECIFIC_ERROR,
+        Refusal::Spool(Refused::Queue {
+            obstacle: Obstacle::Shut,
+            ..
+        })
+        | Refusal::UnknownQueue(_)
+        | Refusal::QueueName(_)
+        | Refusal::ConsumerQos
+        | Refusal::Selector(_)
+        | Refusal::PartitionedSelector
+        | Refusal::NoLocalWithSelector
+        | Refusal::NoCatalog => Reason::IMPLEMENTATION_SPECIFIC_ERROR,
         Refusal::Filter(_) => Reason::TOPIC_FILTER_INVALID,
-        Refusal::TooManySubscriptions(_) => Reason::QUOTA_EXCEEDED,
-        Refusal::Guaranteed => Reason::QOS_NOT_SUPPORTED,
+        Refusal::TooManySubscriptions(_) | Refusal::Spool(_) => Reason::QUOTA_EXCEEDED,
         Refusal::Retained => Reason::RETAIN_NOT_SUPPORTED,
     }
 }
@@ -25,11 +37,18 @@ pub fn of(refusal: &Refusal) -> Reason {
 /// `None` if the client needs no telling, or cannot be told.
 pub fn for_disconnect(ending: &Ending) -> Option<Reason> {
     Some(match ending {
-        Ending::Left | Ending::Lost | Ending::ConnectTimeout | Ending::WebSocket(_) => return None,
+        Ending::Left
+        | Ending::Lost
+        | Ending::ConnectTimeout
+        | Ending::WebSocket(_)
+        | Ending::NotOpened(_) => return None,
         Ending::Stopping => Reason::SERVER_SHUTTING_DOWN,
         Ending::TakenOver => Reason::SESSION_TAKEN_OVER,
         Ending::KeepAliveTimeout => Reason::KEEP_ALIVE_TIMEOUT,
-        Ending::Slow { .. } | Ending::Slowest { .. } => Reason::QUOTA_EXCEEDED,
+        Ending::QueueDeleted => Reason::ADMINISTRATIVE_ACTION,
+        Ending::Slow { .. } | Ending::Slowest { .. } | Ending::SessionFull => {
+            Reason::QUOTA_EXCEEDED
+        }
         Ending::Violation(violation) => violation.reason(),
         Ending::Refused(refusal) => of(refusal),
     })

@@ -1,49 +1,39 @@
 //! A connected client's packets, and what happens when it goes.
 
+use std::mem;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
-use parking_lot::RwLockWriteGuard;
+use topicmesh_message::Origin;
 use topicmesh_mqtt::{
-    Ack, AckKind, Connect, Disconnect, Frame, Inbound, Packet, Publish, QoS, Reason, Split,
-    Version, Violation,
+    Disconnect, Frame, Inbound, Packet, Publish, Reason, Split, Version, Violation,
 };
 
+use super::subscribe::Verdicts;
 use super::will::Will;
-use super::{Progress, reasons};
+use super::{Progress, acks, reasons};
 use crate::admission::Refusal;
 use crate::client::Client;
 use crate::ending::Ending;
 use crate::events::Subject;
+use crate::guaranteed::Request;
 use crate::turn::Turn;
 
 pub struct Session {
     pub(super) client: Arc<Client>,
-    pub(super) version: Version,
-    keep_alive: u16,
-    /// Whether CONNECT asked for the session to outlast the connection.
-    asked_to_persist: bool,
-    inbound: Inbound,
-    will: Option<Box<Will>>,
+    pub(super) keep_alive: u16,
+    /// For how many seconds the session outlasts the connection.
+    pub(super) expiry: u32,
+    pub(super) inbound: Inbound,
+    pub(super) will: Option<Box<Will>>,
+    /// Nothing more is read until the spool has answered.
+    pub(super) awaits_spool: bool,
+    /// The window has widened since the spool was last told.
+    pub(super) has_new_credit: bool,
 }
 
 impl Session {
-    pub fn new(
-        client: Arc<Client>,
-        connect: &Connect<'_>,
-        inbound: Inbound,
-        will: Option<Box<Will>>,
-    ) -> Self {
-        Self {
-            client,
-            version: connect.version,
-            keep_alive: connect.keep_alive,
-            asked_to_persist: connect.properties.session_expiry_interval().unwrap_or(0) > 0,
-            inbound,
-            will,
-        }
-    }
-
     /// One and a half times the keep-alive (section 3.1.2.10).
     #[inline]
     pub fn patience(&self) -> Option<Duration> {
@@ -55,74 +45,148 @@ impl Session {
         input: &mut &'t [u8],
         turn: &mut Turn<'t>,
     ) -> Result<Progress, Ending> {
-        let limit = turn.node.settings.limits.max_packet_size();
-        loop {
+        let progress = self.take_packets(input, turn)?;
+        if mem::take(&mut self.has_new_credit) {
+            self.offer_credit(turn);
+        }
+        // A publisher that outruns the disk waits for it, and holds up nobody else.
+        if turn.node.spool.is_congested() && matches!(progress, Progress::Needs(_)) {
+            turn.route();
+            self.awaits_spool = true;
+            if self.must_wait() {
+                return Ok(Progress::Parked);
+            }
+        }
+        Ok(progress)
+    }
+
+    /// Tells the spool that the client can take more, if it has anything to do with the client.
+    pub fn offer_credit(&self, turn: &mut Turn<'_>) {
+        if self.has_flows() {
+            turn.submission().tell(&self.client, Request::Credit);
+        }
+    }
+
+    /// Publishes the will, leaves the routes, and appends the packet that tells the client why.
+    pub fn end(mut self, ending: &Ending, turn: &mut Turn<'_>, farewell: &mut Vec<u8>) {
+        let (node, client) = (turn.node, &self.client);
+        turn.flush();
+        node.unsubscribe_all(client);
+        if let Some(will) = self
+            .will
+            .take_if(|will| will.delay == 0 || self.expiry == 0)
+        {
+            Will::fire(&will.content, Origin::Mqtt(client.session), turn);
+            turn.flush();
+        }
+        node.announce("CLIENT_DISCONNECTED", Subject::Client(client), ending);
+        client.spool.has_left.store(true, SeqCst);
+        if client.spool.is_known.load(SeqCst) {
+            turn.submission().ask(
+                client,
+                Request::Close {
+                    expiry: self.expiry,
+                    will: self.will.take(),
+                },
+            );
+            turn.flush();
+        } else {
+            node.remove_client(client);
+        }
+
+        if let Some(reason) =
+            reasons::for_disconnect(ending).filter(|_| client.version == Version::V5)
+        {
+            let disconnect = Packet::Disconnect(Disconnect {
+                reason,
+                ..Disconnect::default()
+            });
+            client.egress.lock().encoder.encode_explained(
+                disconnect,
+                &ending.to_string(),
+                farewell,
+            );
+        }
+    }
+
+    /// Sends the spool a request, and reads nothing more until it is answered.
+    pub(super) fn ask_spool(&mut self, request: Request, turn: &mut Turn<'_>) {
+        turn.submission().ask(&self.client, request);
+        self.awaits_spool = true;
+    }
+
+    pub(super) fn has_flows(&self) -> bool {
+        self.client.spool.has_flows.load(SeqCst)
+    }
+
+    #[inline]
+    fn must_wait(&mut self) -> bool {
+        self.awaits_spool =
+            self.awaits_spool && self.client.spool.is_waiting() && self.client.spool.park();
+        self.awaits_spool
+    }
+
+    #[inline]
+    fn take_packets<'t>(
+        &mut self,
+        input: &mut &'t [u8],
+        turn: &mut Turn<'t>,
+    ) -> Result<Progress, Ending> {
+        let (limit, version) = (
+            turn.node.settings.limits.max_packet_size(),
+            self.client.version,
+        );
+        while !self.must_wait() {
             let frame;
             (frame, *input) = match Frame::split(input, limit)? {
                 Split::Whole(frame, rest) => (frame, rest),
                 Split::Needs(bytes) => return Ok(Progress::Needs(bytes)),
             };
             if frame.is_publish() {
-                self.publish(&Publish::decode(frame, self.version)?, turn)?;
+                let publish = Publish::decode(frame, version)?;
+                self.publish(&publish, turn)?;
+                if !publish.properties.is_empty() && turn.is_spent() {
+                    return Ok(Progress::Interrupted);
+                }
             } else {
-                self.control(Packet::decode(frame, self.version)?, turn)?;
+                self.control(Packet::decode(frame, version)?, turn)?;
             }
         }
+        Ok(Progress::Parked)
     }
 
-    /// Publishes the will, leaves the routes, and appends the packet that tells the client why.
-    pub fn end(mut self, ending: &Ending, turn: &mut Turn<'_>, farewell: &mut Vec<u8>) {
-        let (node, client) = (turn.node, self.client.clone());
-        turn.flush();
-        let mut routes = node.routes.write();
-        while routes.unsubscribe_some(&client) {
-            RwLockWriteGuard::bump(&mut routes);
-        }
-        drop(routes);
-        if let Some(will) = self.will.take() {
-            if let Err(refused) = self.publish(&will.publish(turn), turn) {
-                node.report("WILL_REFUSED", 1, Subject::Client(&client), &refused);
-            }
-            turn.flush();
-        }
-        node.announce("CLIENT_DISCONNECTED", Subject::Client(&client), ending);
-        let successors = node.routes.write().remove_client(&client);
-        successors
-            .into_iter()
-            .for_each(|successor| node.nudge(successor));
-
-        if let Some(reason) =
-            reasons::for_disconnect(ending).filter(|_| self.version == Version::V5)
-        {
-            let disconnect = Packet::Disconnect(Disconnect {
-                reason,
-                ..Disconnect::default()
-            });
-            client
-                .outbound
-                .lock()
-                .encode_explained(disconnect, &ending.to_string(), farewell);
-        }
-    }
-
-    pub(super) fn answer(&self, packet: Packet<'_>, turn: &mut Turn<'_>) {
-        turn.answer(&self.client, |out| packet.encode(self.version, out));
-    }
-
-    /// At QoS 0 a refusal has no packet of its own, so it ends the connection with the reason.
     #[inline]
     fn publish<'t>(&mut self, publish: &Publish<'t>, turn: &mut Turn<'t>) -> Result<(), Ending> {
         let message = self.inbound.message(publish, turn.arena)?;
-        require_direct(publish)?;
-        Ok(turn.publish(message)?)
+        if publish.retain {
+            return Err(Refusal::Retained.into());
+        }
+        turn.publish(message, publish.id)
+            .or_else(|refusal| acks::refuse(&self.client, message.mode, publish.id, refusal, turn))
     }
 
     fn control(&mut self, packet: Packet<'_>, turn: &mut Turn<'_>) -> Result<(), Ending> {
         match packet {
-            Packet::Subscribe(request) => self.subscribe(&request, turn)?,
-            Packet::Unsubscribe(request) => self.unsubscribe(&request, turn)?,
-            Packet::PingReq => self.answer(Packet::PingResp, turn),
-            Packet::Ack(ack) => self.complete_unknown(&ack, turn),
+            Packet::Ack(ack) => self.take_ack(&ack, turn)?,
+            Packet::Subscribe(request) => {
+                self.change_subscriptions(
+                    Verdicts::new(request.id, true),
+                    request.properties,
+                    request.filters,
+                    turn,
+                )?;
+            }
+            Packet::Unsubscribe(request) => {
+                self.change_subscriptions(
+                    Verdicts::new(request.id, false),
+                    request.properties,
+                    request.filters,
+                    turn,
+                )?;
+            }
+            Packet::PingReq => turn.answer(&self.client, |out| {
+                Packet::PingResp.encode(self.client.version, out)
+            }),
             Packet::Disconnect(disconnect) => return Err(self.disconnect(&disconnect)),
             Packet::Connect(_) => return Err(Violation::Protocol("a second CONNECT").into()),
             _ => return Err(Violation::Protocol("only a server may send this packet").into()),
@@ -130,45 +194,19 @@ impl Session {
         Ok(())
     }
 
-    /// Lets a client finish a QoS 2 exchange that it remembers from another session.
-    fn complete_unknown(&self, ack: &Ack<'_>, turn: &mut Turn<'_>) {
-        let kind = match ack.kind {
-            AckKind::PubRec if !ack.reason.is_error() => AckKind::PubRel,
-            AckKind::PubRel => AckKind::PubComp,
-            _ => return,
-        };
-        self.answer(
-            Packet::Ack(Ack::new(kind, ack.id, Reason::PACKET_IDENTIFIER_NOT_FOUND)),
-            turn,
-        );
-    }
-
     fn disconnect(&mut self, disconnect: &Disconnect<'_>) -> Ending {
-        if !self.asked_to_persist
-            && disconnect.properties.session_expiry_interval().unwrap_or(0) > 0
-        {
+        let expiry = disconnect
+            .properties
+            .session_expiry_interval()
+            .unwrap_or(self.expiry);
+        if self.expiry == 0 && expiry > 0 {
             return Violation::Protocol("DISCONNECT sets a session expiry that CONNECT did not")
                 .into();
         }
+        self.expiry = expiry;
         if disconnect.reason == Reason::SUCCESS {
             self.will = None;
         }
         Ending::Left
-    }
-}
-
-#[inline]
-pub(super) fn require_direct(publish: &Publish<'_>) -> Result<(), Refusal> {
-    match publish {
-        Publish {
-            qos: QoS::AtMostOnce,
-            retain: false,
-            ..
-        } => Ok(()),
-        Publish {
-            qos: QoS::AtMostOnce,
-            ..
-        } => Err(Refusal::Retained),
-        _ => Err(Refusal::Guaranteed),
     }
 }

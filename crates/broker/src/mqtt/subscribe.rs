@@ -1,16 +1,25 @@
-//! SUBSCRIBE and UNSUBSCRIBE.
+//! SUBSCRIBE and UNSUBSCRIBE. Those that involve a queue or a stored session go to the spool.
 
-use std::num::NonZeroU32;
+use std::num::{NonZeroU16, NonZeroU32};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
 
 use parking_lot::RwLockWriteGuard;
-use topicmesh_mqtt::{Packet, Properties, Reason, SubAck, Subscribe, Unsubscribe, Violation};
-use topicmesh_topic::{Invalid, Subscription, Syntax};
+use topicmesh_mqtt::{
+    Filters, Packet, Properties, Property, QoS, Reason, SubAck, Violation, extension,
+};
+use topicmesh_spool::StoredSubscription;
+use topicmesh_topic::{MQTT_QUEUE_PREFIX, Subscription};
 
 use super::reasons;
 use super::session::Session;
+use super::wish::{Target, Wish};
 use crate::admission::{Refusal, admit_subscription};
+use crate::client::Client;
 use crate::events::Subject;
-use crate::routing::Grant;
+use crate::guaranteed::Request;
+use crate::routing::{Grant, Routes};
+use crate::settings::Settings;
 use crate::turn::Turn;
 
 /// Subscribing to this brings one message, whose payload is the client's inbox topic.
@@ -18,131 +27,204 @@ const REPLY_TO: &str = "$SYS/client/reply-to";
 /// How many filters of one request are handled before other shards get to route again.
 const FILTERS_AT_ONCE: usize = 1024;
 
+/// A SUBSCRIBE or UNSUBSCRIBE, for the spool to carry out.
+pub struct Change {
+    pub verdicts: Verdicts,
+    pub filters: Vec<StoredSubscription>,
+    /// Whether the queues that it names are to be created, and to end with the connection.
+    pub is_temporary: bool,
+}
+
+/// The answer to a SUBSCRIBE or UNSUBSCRIBE, as it is put together.
+#[derive(Clone)]
+pub struct Verdicts {
+    id: NonZeroU16,
+    pub is_subscribe: bool,
+    codes: Vec<u8>,
+    refusals: u64,
+    first_refusal: Option<Refusal>,
+    asked_for_inbox: Option<Grant>,
+}
+
 impl Session {
-    pub(super) fn subscribe(
-        &self,
-        request: &Subscribe<'_>,
+    pub(super) fn change_subscriptions(
+        &mut self,
+        mut verdicts: Verdicts,
+        properties: Properties<'_>,
+        filters: Filters<'_>,
         turn: &mut Turn<'_>,
     ) -> Result<(), Violation> {
         let (node, client) = (turn.node, &self.client);
-        let id = request
-            .properties
+        let id = properties
             .subscription_identifier()
             .and_then(NonZeroU32::new);
-        let (mut codes, mut refusals, mut first_refusal, mut asked_for_inbox) =
-            (Vec::new(), 0, None, false);
-        turn.route();
-        let mut routes = node.routes.write();
-        for (text, options) in request.filters.iter() {
-            let subscription = parse(text)?;
-            if options.no_local
-                && subscription
-                    .as_ref()
-                    .is_ok_and(|parsed| parsed.share.is_some())
-            {
-                return Err(Violation::Protocol(
-                    "No Local is set on a shared subscription",
+        let selector =
+            user_property(properties, extension::SELECTOR).filter(|_| verdicts.is_subscribe);
+        let may_involve_queue = |text: &str, qos| {
+            text.starts_with('$') && (qos > QoS::AtMostOnce || text.starts_with(MQTT_QUEUE_PREFIX))
+        };
+        if client.spool.is_known.load(SeqCst)
+            || selector.is_some()
+            || filters
+                .iter()
+                .any(|(text, options)| may_involve_queue(text, options.qos))
+        {
+            let (selector, mut kept) = (selector.unwrap_or_default().trim(), Vec::new());
+            if selector.len() > topicmesh_selector::MAX_BYTES {
+                return Err(Violation::Property(
+                    "a selector may have at most 2,000 bytes",
                 ));
             }
-            let grant = Grant {
-                id,
-                no_local: options.no_local,
-            };
-            let outcome = subscription.and_then(|subscription| {
-                admit_subscription(&subscription.filter, client, &node.settings)?;
-                routes.subscribe(
-                    client,
-                    &subscription,
-                    grant,
-                    node.settings.limits.max_subscriptions,
-                )
-            });
-            codes.push(
-                outcome
-                    .as_ref()
-                    .map_or_else(reasons::of, |()| Reason::SUCCESS)
-                    .0,
-            );
-            match outcome {
-                Ok(()) => asked_for_inbox |= text == REPLY_TO,
-                Err(refusal) => {
-                    refusals += 1;
-                    first_refusal.get_or_insert(refusal);
-                }
-            }
-            if codes.len() % FILTERS_AT_ONCE == 0 {
-                RwLockWriteGuard::bump(&mut routes);
-            }
-        }
-        drop(routes);
-
-        let suback = Packet::SubAck(SubAck {
-            id: request.id,
-            properties: Properties::default(),
-            reasons: &codes,
-        });
-        match first_refusal {
-            None => self.answer(suback, turn),
-            Some(refusal) => {
-                let why = format!("subscription refused: {refusal}");
-                node.report(refusal.cause(), refusals, Subject::Client(client), &why);
-                turn.answer(client, |out| {
-                    client.outbound.lock().encode_explained(suback, &why, out)
+            for (text, options) in filters.iter() {
+                _ = Wish::parse(text, options, id, !selector.is_empty())?;
+                let (options, id) = (options.to_byte(), id.map_or(0, u32::from));
+                kept.push(StoredSubscription {
+                    text: text.into(),
+                    options,
+                    id,
+                    selector: selector.into(),
                 });
             }
-        }
-        if asked_for_inbox {
-            let inbox = client.inbox.topic(&node.settings.node_name);
-            turn.tell(
-                client,
-                Grant {
-                    id,
-                    no_local: false,
-                },
-                REPLY_TO,
-                inbox.as_bytes(),
-            );
-        }
-        Ok(())
-    }
-
-    pub(super) fn unsubscribe(
-        &self,
-        request: &Unsubscribe<'_>,
-        turn: &mut Turn<'_>,
-    ) -> Result<(), Violation> {
-        let mut codes = Vec::new();
-        turn.route();
-        let mut routes = turn.node.routes.write();
-        for (text, _) in request.filters.iter() {
-            let reason = match parse(text)? {
-                Ok(subscription) if routes.unsubscribe(&self.client, &subscription) => {
-                    Reason::SUCCESS
-                }
-                Ok(_) => Reason::NO_SUBSCRIPTION_EXISTED,
-                Err(refusal) => reasons::of(&refusal),
+            let is_temporary = user_property(properties, extension::TEMPORARY) == Some("true");
+            let change = Change {
+                verdicts,
+                filters: kept,
+                is_temporary,
             };
-            codes.push(reason.0);
-            if codes.len() % FILTERS_AT_ONCE == 0 {
+            self.ask_spool(Request::Change(Box::new(change)), turn);
+            return Ok(());
+        }
+
+        turn.route();
+        let mut routes = node.routes.write();
+        for (text, options) in filters.iter() {
+            let wish = Wish::parse(text, options, id, false)?.map(|wish| match wish.target {
+                Target::Topics(subscription) => (subscription, wish.grant),
+                _ => unreachable!("such requests go to the spool"),
+            });
+            match wish {
+                Ok((subscription, grant)) if verdicts.is_subscribe => {
+                    let outcome =
+                        subscribe(&mut routes, client, &subscription, grant, &node.settings);
+                    verdicts.subscribed(text, outcome.map(|()| grant));
+                }
+                Ok((subscription, _)) => {
+                    verdicts.unsubscribed(routes.unsubscribe(client, &subscription))
+                }
+                Err(refusal) => verdicts.refuse(refusal),
+            }
+            if verdicts.codes.len().is_multiple_of(FILTERS_AT_ONCE) {
                 RwLockWriteGuard::bump(&mut routes);
             }
         }
         drop(routes);
-        let unsuback = SubAck {
-            id: request.id,
-            properties: Properties::default(),
-            reasons: &codes,
-        };
-        self.answer(Packet::UnsubAck(unsuback), turn);
+        verdicts.send(client, turn);
         Ok(())
     }
 }
 
-/// A filter that breaks the standard ends the connection. One past our limits is only refused.
-fn parse(text: &str) -> Result<Result<Subscription<'_>, Refusal>, Violation> {
-    match Subscription::parse(text, Syntax::Mqtt) {
-        Ok(subscription) => Ok(Ok(subscription)),
-        Err(limit @ (Invalid::TooLong(_) | Invalid::TooDeep(_))) => Ok(Err(Refusal::Filter(limit))),
-        Err(invalid) => Err(Violation::Filter(invalid)),
+#[inline]
+fn subscribe(
+    routes: &mut Routes,
+    client: &Client,
+    subscription: &Subscription<'_>,
+    grant: Grant,
+    settings: &Settings,
+) -> Result<(), Refusal> {
+    admit_subscription(&subscription.filter, client, settings)?;
+    routes.subscribe(
+        client,
+        subscription,
+        grant,
+        settings.limits.max_subscriptions,
+    )
+}
+
+fn user_property<'a>(properties: Properties<'a>, wanted: &str) -> Option<&'a str> {
+    properties.iter().find_map(|property| match property {
+        Property::User((name, value)) if name == wanted => Some(value),
+        _ => None,
+    })
+}
+
+impl Verdicts {
+    pub(super) fn new(id: NonZeroU16, is_subscribe: bool) -> Self {
+        Self {
+            id,
+            is_subscribe,
+            codes: Vec::new(),
+            refusals: 0,
+            first_refusal: None,
+            asked_for_inbox: None,
+        }
+    }
+
+    #[inline]
+    pub fn subscribed(&mut self, text: &str, outcome: Result<Grant, Refusal>) {
+        match outcome {
+            Err(refusal) => self.refuse(refusal),
+            Ok(grant) => {
+                self.codes.push(grant.mode as u8);
+                if text == REPLY_TO {
+                    self.asked_for_inbox = Some(Grant {
+                        id: grant.id,
+                        ..Grant::default()
+                    });
+                }
+            }
+        }
+    }
+
+    pub fn unsubscribed(&mut self, existed: bool) {
+        self.codes.push(
+            if existed {
+                Reason::SUCCESS
+            } else {
+                Reason::NO_SUBSCRIPTION_EXISTED
+            }
+            .0,
+        );
+    }
+
+    pub fn refuse(&mut self, refusal: Refusal) {
+        self.codes.push(reasons::of(&refusal).0);
+        self.refusals += 1;
+        self.first_refusal.get_or_insert(refusal);
+    }
+
+    pub fn send(&self, client: &Arc<Client>, turn: &mut Turn<'_>) {
+        let answer = SubAck {
+            id: self.id,
+            properties: Properties::default(),
+            reasons: &self.codes,
+        };
+        let answer = if self.is_subscribe {
+            Packet::SubAck(answer)
+        } else {
+            Packet::UnsubAck(answer)
+        };
+        match &self.first_refusal {
+            None => turn.answer(client, |out| answer.encode(client.version, out)),
+            Some(refusal) => {
+                let why = format!("subscription refused: {refusal}");
+                turn.node.report(
+                    refusal.cause(),
+                    self.refusals,
+                    Subject::Client(client),
+                    &why,
+                );
+                turn.answer(client, |out| {
+                    client
+                        .egress
+                        .lock()
+                        .encoder
+                        .encode_explained(answer, &why, out)
+                });
+            }
+        }
+        if let Some(grant) = self.asked_for_inbox {
+            let inbox = client.inbox.topic(&turn.node.settings.node_name);
+            turn.tell(client, grant, REPLY_TO, inbox.as_bytes());
+        }
     }
 }

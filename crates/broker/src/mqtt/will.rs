@@ -1,16 +1,18 @@
-use topicmesh_message::{SessionId, VpnId};
-use topicmesh_mqtt::{self as mqtt, Inbound, PropertyList, Publish};
+use topicmesh_message::{Message, Origin, SessionId, VpnId};
+use topicmesh_mqtt::{self as mqtt, Inbound, Publish};
+use topicmesh_spool::{decode_content, encode_content};
 
-use super::session::require_direct;
-use crate::admission::admit;
+use crate::admission::{Refusal, admit};
 use crate::ending::Ending;
+use crate::events::Subject;
 use crate::turn::Turn;
 
 /// A message to publish for a client that goes without saying so.
 pub struct Will {
-    topic: Box<str>,
-    properties: PropertyList,
-    payload: Box<[u8]>,
+    /// In the spool's encoding.
+    pub content: Box<[u8]>,
+    /// How many seconds the client has to come back first.
+    pub delay: u32,
 }
 
 impl Will {
@@ -20,31 +22,42 @@ impl Will {
         vpn: VpnId,
         turn: &Turn<'t>,
     ) -> Result<Box<Self>, Ending> {
+        let mqtt::Will {
+            qos,
+            topic,
+            properties,
+            payload,
+            ..
+        } = *will;
         let publish = Publish {
-            qos: will.qos,
-            retain: will.retain,
-            topic: will.topic,
-            properties: will.properties,
-            payload: will.payload,
+            qos,
+            topic,
+            properties,
+            payload,
             ..Publish::default()
         };
         let message = Inbound::new(vpn, SessionId(0), 0).message(&publish, turn.arena)?;
-        require_direct(&publish)?;
+        if will.retain {
+            return Err(Refusal::Retained.into());
+        }
         admit(&message, &turn.node.settings)?;
+        let mut content = Vec::new();
+        encode_content(&message, &mut content);
         Ok(Box::new(Self {
-            topic: will.topic.into(),
-            properties: will.properties.into(),
-            payload: will.payload.into(),
+            content: content.into(),
+            delay: properties.will_delay_interval().unwrap_or(0),
         }))
     }
 
-    /// The will as its client would have sent it, lasting to the end of the turn.
-    pub fn publish<'t>(&self, turn: &Turn<'t>) -> Publish<'t> {
-        Publish {
-            topic: turn.arena.alloc_str(&self.topic),
-            properties: self.properties.copy_into(turn.arena),
-            payload: turn.arena.alloc_slice_copy(&self.payload),
-            ..Publish::default()
+    /// Publishes a will's content, which is admitted again like any message.
+    pub fn fire(content: &[u8], origin: Origin, turn: &mut Turn<'_>) {
+        let message = decode_content(turn.arena.alloc_slice_copy(content), turn.arena);
+        let message = Message {
+            origin,
+            ..message.expect("the broker encoded it")
+        };
+        if let Err(refusal) = turn.publish(message, None) {
+            turn.node.report("WILL_REFUSED", 1, Subject::Node, &refusal);
         }
     }
 }

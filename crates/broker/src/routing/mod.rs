@@ -1,10 +1,12 @@
 //! Who subscribes to what, and sorting a batch of messages by subscriber.
 
+mod audience;
 mod parcels;
+mod queues;
 mod router;
 mod routes;
 mod shares;
 
 pub use parcels::{Item, Parcels, Run};
-pub use router::Router;
+pub use router::{Batch, Router};
 pub use routes::{Grant, Routes};

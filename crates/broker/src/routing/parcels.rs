@@ -3,6 +3,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use topicmesh_mqtt::Receipt;
+
 use super::routes::Grant;
 use crate::client::Client;
 
@@ -17,6 +19,7 @@ pub struct Parcels {
     parcels: Vec<Parcel>,
     links: Vec<Link>,
     answers: Vec<u8>,
+    subscription_ids: Vec<u32>,
     /// For each client slot, where its parcel is. Never cleared, so checked before use.
     hints: Vec<u32>,
 }
@@ -40,6 +43,12 @@ pub enum Item {
         run: Run,
         grant: Grant,
         shared: bool,
+    },
+    /// One message from a queue, with its identifiers for [`Parcels::subscription_ids`].
+    Queued {
+        run: Run,
+        receipt: Option<Receipt>,
+        ids: Run,
     },
     /// Encoded bytes, for [`Parcels::answer`].
     Answer(Run),
@@ -83,6 +92,30 @@ impl Parcels {
         self.add(client, Item::Answer(Run::new(start..self.answers.len())));
     }
 
+    #[inline]
+    pub fn add_queued(
+        &mut self,
+        client: &Arc<Client>,
+        run: Run,
+        receipt: Option<Receipt>,
+        ids: &[u32],
+    ) {
+        let start = self.subscription_ids.len();
+        self.subscription_ids.extend_from_slice(ids);
+        self.add(
+            client,
+            Item::Queued {
+                run,
+                receipt,
+                ids: Run::new(start..start + ids.len()),
+            },
+        );
+    }
+
+    pub fn subscription_ids(&self, run: Run) -> &[u32] {
+        &self.subscription_ids[run.range()]
+    }
+
     pub fn answer(&self, run: Run) -> &[u8] {
         &self.answers[run.range()]
     }
@@ -92,11 +125,11 @@ impl Parcels {
     }
 
     /// Each client with its items.
-    pub fn iter(&self) -> impl Iterator<Item = (&Client, impl Iterator<Item = Item>)> {
+    pub fn iter(&self) -> impl Iterator<Item = (&Arc<Client>, impl Iterator<Item = Item>)> {
         self.parcels.iter().map(|parcel| {
             let link = |at: u32| self.links.get(at as usize);
             let links = std::iter::successors(link(parcel.head), move |last| link(last.next));
-            (&*parcel.client, links.map(|link| link.item))
+            (&parcel.client, links.map(|link| link.item))
         })
     }
 
@@ -104,6 +137,7 @@ impl Parcels {
         self.parcels.clear();
         self.links.clear();
         self.answers.clear();
+        self.subscription_ids.clear();
         // One batch or one answer can overshoot its bound, and that space is not worth keeping.
         self.links.shrink_to(4 * MAX_ITEMS);
         self.answers.shrink_to(4 * MAX_ANSWER_BYTES);

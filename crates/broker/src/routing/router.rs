@@ -1,126 +1,138 @@
-//! From a batch of messages to a parcel for each subscriber.
+//! From a batch of messages to a parcel for each subscriber, or to the spool.
+
+use std::iter;
+use std::num::NonZeroU16;
 
 use arrayvec::ArrayVec;
-use topicmesh_message::{Message, Origin};
+use topicmesh_message::{Message, Mode};
 use topicmesh_topic::Walk;
 
+use super::audience::{Audience, Recipient};
 use super::parcels::{Item, Parcels, Run};
-use super::routes::{Destination, Routes};
-use super::shares::Member;
+use super::routes::Routes;
+use crate::guaranteed::Submission;
+use crate::mqtt::acknowledge;
 
-/// How many members of a share are tried in search of one that is keeping up.
-const MEMBERS_TRIED: usize = 8;
-
-/// One shard's working space for routing.
+/// One thread's working space for routing.
 #[derive(Default)]
 pub struct Router {
     walk: Walk,
-    /// Dealt last, to keep the items of a client's own overlapping subscriptions adjacent.
-    shares_hit: Vec<u32>,
-    rotation: Rotation,
+    audience: Audience,
 }
 
-/// Whose turn it is in each share. Every shard rotates by itself, so none writes shared state.
-#[derive(Default)]
-struct Rotation(Vec<usize>);
+/// Messages to route, and where they go.
+pub struct Batch<'a> {
+    pub routes: &'a Routes,
+    pub messages: &'a [Message<'a>],
+    pub receipts: &'a [Option<NonZeroU16>],
+    pub parcels: &'a mut Parcels,
+    pub submission: &'a mut Submission,
+}
 
 impl Router {
-    /// Routes `messages` from position `next` until they end or `parcels` is full, and returns
-    /// the position reached.
-    pub fn route(
-        &mut self,
-        routes: &Routes,
-        messages: &[Message<'_>],
-        mut next: usize,
-        parcels: &mut Parcels,
-    ) -> usize {
-        while next < messages.len() && !parcels.is_full() {
-            next = self.route_batch(routes, messages, next, parcels);
+    /// Routes from position `next` until the messages end or the batch has no more room for
+    /// their copies, and returns the position reached.
+    pub fn route(&mut self, batch: &mut Batch<'_>, mut next: usize) -> usize {
+        loop {
+            next = self.route_some(batch, next);
+            if next == batch.messages.len() || batch.parcels.is_full() || batch.submission.is_full()
+            {
+                return next;
+            }
         }
-        next
     }
 
     /// A publisher's consecutive messages on one topic form a run, which is matched once.
-    fn route_batch(
-        &mut self,
-        routes: &Routes,
-        messages: &[Message<'_>],
-        mut next: usize,
-        parcels: &mut Parcels,
-    ) -> usize {
-        let vpn = messages[next].vpn;
+    fn route_some(&mut self, batch: &mut Batch<'_>, mut next: usize) -> usize {
+        let (routes, vpn) = (batch.routes, batch.messages[next].vpn);
         let mut topics = ArrayVec::<_, { Walk::BATCH }>::new();
         let mut runs = ArrayVec::<_, { Walk::BATCH }>::new();
-        let chunks = messages[next..]
-            .chunk_by(|a, b| a.origin == b.origin && a.topic == b.topic && a.vpn == b.vpn);
+        let chunks = batch.messages[next..].chunk_by(|a, b| {
+            (a.origin, a.mode, a.vpn, a.topic) == (b.origin, b.mode, b.vpn, b.topic)
+        });
         for chunk in chunks
             .take(Walk::BATCH)
             .take_while(|chunk| chunk[0].vpn == vpn)
         {
             topics.push(chunk[0].topic);
-            runs.push((Run::new(next..next + chunk.len()), chunk[0].origin));
+            runs.push(Run::new(next..next + chunk.len()));
             next += chunk.len();
         }
 
-        let mut hits = routes
-            .index(vpn)
-            .matches(&topics, &mut self.walk)
-            .peekable();
-        while let Some((position, subscriptions)) = hits.next() {
-            let (run, origin) = runs[position];
-            for &(destination, grant) in subscriptions {
-                match destination {
-                    Destination::Share(group) => self.shares_hit.push(group),
-                    Destination::Client(slot) => {
-                        let client = &routes.clients[slot as usize];
-                        if !(grant.no_local && origin == Origin::Mqtt(client.session)) {
-                            parcels.add(
-                                client,
-                                Item::Messages {
-                                    run,
-                                    grant,
-                                    shared: false,
-                                },
-                            );
-                        }
-                    }
-                }
+        let (mut hits, audience) = (
+            routes
+                .index(vpn)
+                .matches(&topics, &mut self.walk)
+                .peekable(),
+            &mut self.audience,
+        );
+        for (position, run) in runs.into_iter().enumerate() {
+            let subscriptions = iter::from_fn(|| Some(hits.next_if(|hit| hit.0 == position)?.1));
+            audience.gather(
+                routes,
+                subscriptions,
+                batch.messages[run.range().start].origin,
+            );
+            if audience.shares.is_empty() {
+                batch.send(run, audience);
+                continue;
             }
-            if !self.shares_hit.is_empty() && hits.peek().is_none_or(|hit| hit.0 != position) {
-                for group in self.shares_hit.drain(..) {
-                    self.rotation.deal(routes, group, run, parcels);
-                }
+            let (recipients, queues) = (audience.recipients.len(), audience.queues.clone());
+            for message in run.range() {
+                audience.deal(routes);
+                batch.send(Run::single(message), audience);
+                audience.recipients.truncate(recipients);
+                audience.queues.clone_from(&queues);
             }
         }
         next
     }
 }
 
-impl Rotation {
-    /// Deals a run among a share's members, each getting one stretch of it.
-    fn deal(&mut self, routes: &Routes, group: u32, run: Run, parcels: &mut Parcels) {
-        if self.0.len() <= group as usize {
-            self.0.resize(group as usize + 1, 0);
-        }
-        let (turn, members) = (&mut self.0[group as usize], routes.shares.members(group));
-        let client_of = |member: &Member| &routes.clients[member.slot as usize];
-        let (mut rest, mut hands) = (run.range(), run.range().len().min(members.len()));
-        while hands > 0 {
-            let candidates =
-                (0..members.len().min(MEMBERS_TRIED)).map(|step| (*turn + step) % members.len());
-            let least_behind = candidates.min_by_key(|&at| client_of(&members[at]).outlet.lag());
-            let chosen = least_behind.expect("a share has members");
-            let (member, end) = (&members[chosen], rest.start + rest.len().div_ceil(hands));
-            let (run, grant) = (Run::new(rest.start..end), member.grant);
-            parcels.add(
-                client_of(member),
-                Item::Messages {
-                    run,
-                    grant,
-                    shared: true,
-                },
+impl Batch<'_> {
+    /// Nobody may see a message that is bound for a queue before it is committed, so then the
+    /// spool delivers the direct copies too.
+    #[inline]
+    fn send(&mut self, run: Run, audience: &Audience) {
+        let (routes, messages, receipts) = (
+            self.routes,
+            &self.messages[run.range()],
+            &self.receipts[run.range()],
+        );
+        let (first, publisher) = (&messages[0], routes.publisher(messages[0].origin));
+        let recipients = audience.recipients.iter();
+        let recipients = recipients.map(
+            |&Recipient {
+                 slot,
+                 grant,
+                 shared,
+             }| (&routes.clients[slot as usize], grant, shared),
+        );
+        if !audience.queues.is_empty()
+            || first.mode == Mode::ExactlyOnce
+            || first.topic.queue_name().is_some()
+            || publisher.is_some_and(|publisher| publisher.spool.is_waiting())
+        {
+            return self.submission.publish(
+                publisher,
+                messages,
+                receipts,
+                &audience.queues,
+                recipients,
             );
-            (*turn, rest.start, hands) = (chosen + 1, end, hands - 1);
+        }
+        for (client, grant, shared) in recipients {
+            self.parcels
+                .add(client, Item::Messages { run, grant, shared });
+        }
+        if let Some(publisher) = publisher.filter(|_| first.mode == Mode::Persistent) {
+            let is_heard = !audience.recipients.is_empty();
+            self.parcels.add_answer(publisher, |out| {
+                receipts
+                    .iter()
+                    .flatten()
+                    .for_each(|&id| acknowledge(publisher, first.mode, id, is_heard, out));
+            });
         }
     }
 }

@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use hashbrown::HashMap;
 use slab::Slab;
-use topicmesh_message::{SessionId, VpnId};
+use topicmesh_message::{Mode, Origin, SessionId, VpnId};
 use topicmesh_topic::{Index, Subscription};
 
+use super::queues::Queues;
 use super::shares::Shares;
 use crate::admission::Refusal;
 use crate::client::Client;
@@ -18,9 +19,10 @@ const REMOVALS_AT_ONCE: usize = 4096;
 
 pub struct Routes {
     /// One for each VPN.
-    indexes: Vec<Index<Destination, Grant>>,
+    pub(super) indexes: Vec<Index<Destination, Grant>>,
     pub(super) clients: Slab<Arc<Client>>,
     pub(super) shares: Shares,
+    pub(super) queues: Queues,
     by_name: HashMap<(VpnId, Arc<str>), u32>,
     /// Connections that wait for the client in a slot to leave, so as to take its client id.
     successors: HashMap<u32, Vec<Address>>,
@@ -32,6 +34,11 @@ pub struct Routes {
 pub(super) enum Destination {
     Client(u32),
     Share(u32),
+    Queue(u32),
+    /// Keeps messages off a queue, whatever else attracts them to it.
+    Exception(u32),
+    /// A stored session, connected or not.
+    Session(u32),
 }
 
 /// The options that a subscription was made with.
@@ -39,8 +46,17 @@ pub(super) enum Destination {
 pub struct Grant {
     /// Goes back to the subscriber with each message that the subscription attracts.
     pub id: Option<NonZeroU32>,
+    /// The most that it promises for a message.
+    pub mode: Mode,
     /// Whether the subscriber's own messages are left out.
     pub no_local: bool,
+}
+
+impl Grant {
+    #[inline]
+    pub fn is_guaranteed(&self) -> bool {
+        self.mode > Mode::Direct
+    }
 }
 
 impl Default for Routes {
@@ -49,6 +65,7 @@ impl Default for Routes {
             indexes: vec![Index::default()],
             clients: Slab::new(),
             shares: Shares::default(),
+            queues: Queues::default(),
             by_name: HashMap::new(),
             successors: HashMap::new(),
             sessions_begun: 0,
@@ -59,6 +76,21 @@ impl Default for Routes {
 impl Routes {
     pub(super) fn index(&self, vpn: VpnId) -> &Index<Destination, Grant> {
         &self.indexes[vpn.0 as usize]
+    }
+
+    pub(super) fn index_mut(&mut self, vpn: VpnId) -> &mut Index<Destination, Grant> {
+        &mut self.indexes[vpn.0 as usize]
+    }
+
+    /// The connected client that a message came from.
+    #[inline]
+    pub(super) fn publisher(&self, origin: Origin) -> Option<&Arc<Client>> {
+        let Origin::Mqtt(session) = origin else {
+            return None;
+        };
+        self.clients
+            .get(session.0 as u32 as usize)
+            .filter(|client| client.session == session)
     }
 
     /// If a client has this name, notes that `successor` waits for it to leave, and returns it.
@@ -80,7 +112,11 @@ impl Routes {
     pub fn add_client(&mut self, build: impl FnOnce(u32, SessionId) -> Client) -> Arc<Client> {
         self.sessions_begun += 1;
         let slot = self.clients.vacant_key() as u32;
-        let client = Arc::new(build(slot, SessionId(self.sessions_begun)));
+        // The slot is part of the id, so that a message leads to its publisher without a lookup.
+        let client = Arc::new(build(
+            slot,
+            SessionId(self.sessions_begun << 32 | u64::from(slot)),
+        ));
         self.by_name.insert((client.vpn, client.name.clone()), slot);
         self.clients.insert(client.clone());
         client

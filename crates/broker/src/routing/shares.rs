@@ -5,6 +5,7 @@ use std::hash::{Hash, Hasher};
 use hashbrown::{HashMap, HashSet};
 use slab::Slab;
 use topicmesh_message::VpnId;
+use topicmesh_spool::QueueId;
 use topicmesh_topic::{Filter, Index};
 
 use super::routes::{Destination, Grant};
@@ -18,9 +19,13 @@ pub(super) struct Shares {
     memberships: HashMap<u32, HashSet<u32>>,
 }
 
-struct Group {
+/// It has a member, a queue, or both.
+pub(super) struct Group {
     key: Key,
-    members: Vec<Member>,
+    /// The members at QoS 0.
+    pub members: Vec<Member>,
+    /// The queue of the members above QoS 0, which takes its turn like one of the others.
+    pub queue: Option<QueueId>,
 }
 
 #[derive(Clone, Copy)]
@@ -40,9 +45,8 @@ struct Key {
 type Subscriptions = Index<Destination, Grant>;
 
 impl Shares {
-    /// Never empty.
-    pub fn members(&self, group: u32) -> &[Member] {
-        &self.groups[group as usize].members
+    pub fn group(&self, group: u32) -> &Group {
+        &self.groups[group as usize]
     }
 
     pub fn count(&self, slot: u32) -> usize {
@@ -57,15 +61,7 @@ impl Shares {
         grant: Grant,
         index: &mut Subscriptions,
     ) {
-        let key = Key::new(client.vpn, name, filter);
-        let group = *self.by_key.entry(key).or_insert_with_key(|key| {
-            let group = self.groups.insert(Group {
-                key: key.clone(),
-                members: Vec::new(),
-            }) as u32;
-            index.insert(filter, Destination::Share(group), Grant::default());
-            group
-        });
+        let group = self.find_or_add(Key::new(client.vpn, name, filter), index);
         let (members, slot) = (&mut self.groups[group as usize].members, client.slot);
         if !self.memberships.entry(slot).or_default().insert(group) {
             members.retain(|member| member.slot != slot);
@@ -104,10 +100,40 @@ impl Shares {
         true
     }
 
+    pub fn set_queue(
+        &mut self,
+        vpn: VpnId,
+        name: &str,
+        filter: &Filter<'_>,
+        queue: Option<QueueId>,
+        index: &mut Subscriptions,
+    ) {
+        let group = self.find_or_add(Key::new(vpn, name, filter), index);
+        self.groups[group as usize].queue = queue;
+        self.remove_if_empty(group, index);
+    }
+
+    fn find_or_add(&mut self, key: Key, index: &mut Subscriptions) -> u32 {
+        *self.by_key.entry(key).or_insert_with_key(|key| {
+            let group = self.groups.insert(Group {
+                key: key.clone(),
+                members: Vec::new(),
+                queue: None,
+            }) as u32;
+            index.insert(&key.filter, Destination::Share(group), Grant::default());
+            group
+        })
+    }
+
     fn remove_member(&mut self, group: u32, slot: u32, index: &mut Subscriptions) {
-        let members = &mut self.groups[group as usize].members;
-        members.retain(|member| member.slot != slot);
-        if members.is_empty() {
+        self.groups[group as usize]
+            .members
+            .retain(|member| member.slot != slot);
+        self.remove_if_empty(group, index);
+    }
+
+    fn remove_if_empty(&mut self, group: u32, index: &mut Subscriptions) {
+        if self.group(group).members.is_empty() && self.group(group).queue.is_none() {
             let Group { key, .. } = self.groups.remove(group as usize);
             index.remove(&key.filter, Destination::Share(group));
             self.by_key.remove(&key);

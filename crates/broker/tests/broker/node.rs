@@ -3,6 +3,7 @@
 use std::net::SocketAddr;
 use std::num::NonZeroUsize;
 
+use tempfile::TempDir;
 use tokio::runtime::{Builder, Runtime};
 use topicmesh_broker::{Broker, Limits, Listener, Settings, Shards};
 use topicmesh_mqtt::{Connect, Property, Version};
@@ -18,12 +19,15 @@ pub struct Node {
     #[allow(dead_code, reason = "only the HTTP port's tests run more on it")]
     pub runtime: Runtime,
     _shards: Shards,
+    _data: TempDir,
 }
 
 impl Node {
     /// The only place where these tests start a broker.
     pub fn start_with(adjust: impl FnOnce(&mut Settings)) -> Self {
+        let data = TempDir::new().unwrap();
         let mut settings = Settings {
+            data_dir: data.path().into(),
             shards: NonZeroUsize::new(SHARDS).unwrap(),
             ..Settings::default()
         };
@@ -42,6 +46,7 @@ impl Node {
             address,
             runtime,
             _shards: shards,
+            _data: data,
         }
     }
 

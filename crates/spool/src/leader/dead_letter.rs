@@ -145,13 +145,7 @@ impl Leader {
             content: stored.content,
         }
         .encode(&mut self.body);
-        self.targets.clear();
-        self.targets.push(to);
-        let is_open = self
-            .state
-            .queue(to)
-            .is_some_and(|queue| self.obstacle(queue, &header).is_none());
-        let fits = is_open && self.has_room(storage);
+        let fits = self.aim_at(to, &header, storage);
         if fits {
             self.state.execute(Command::Remove { queue: from, entry });
             self.store(handling.partition_key);

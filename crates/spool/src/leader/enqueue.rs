@@ -7,6 +7,7 @@ use topicmesh_message::{Message, Mode};
 use topicmesh_resource::{OnFull, QueueKind};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128_with_seed};
 
+use super::policies::Handling;
 use super::selection::selects;
 use super::{Leader, Mishap, after};
 use crate::{Command, Header, Queue, QueueId, Storage, Stored};
@@ -86,19 +87,7 @@ impl Leader {
         if digest.is_some_and(|digest| self.state.remembers(digest)) {
             return Ok(Enqueued::Repeat);
         }
-        let header = Header {
-            stored_at: self.now,
-            priority: handling.priority.unwrap_or(DEFAULT_PRIORITY),
-            expires_at: handling.ttl.map(|ttl| after(self.now, ttl)),
-            not_before: handling.delay.map(|delay| after(self.now, delay)),
-            dead: None,
-        };
-        Stored {
-            header,
-            content: publication.content,
-        }
-        .encode(&mut self.body);
-
+        let header = self.prepare(&handling, publication.content);
         let (mut missed, overflowed) = self.choose_targets(publication, &header)?;
         if !self.targets.is_empty() && !self.has_room(storage) {
             if message.mode != Mode::Direct {
@@ -116,6 +105,59 @@ impl Leader {
             self.store(handling.partition_key);
         }
         Ok(Enqueued::Stored { overflowed })
+    }
+
+    /// Stores one subscriber's copy of a message that has been accepted already, so it is neither
+    /// refused nor taken for a repeat. Says whether there was room.
+    pub fn enqueue_copy(
+        &mut self,
+        message: &Message<'_>,
+        content: &[u8],
+        queue: QueueId,
+        storage: &mut impl Storage,
+    ) -> bool {
+        let handling = self.policies.handling(self.state.policies(), message);
+        let header = self.prepare(
+            &Handling {
+                delay: None,
+                ..handling
+            },
+            content,
+        );
+        let fits = self.aim_at(queue, &header, storage);
+        if fits {
+            self.store(None);
+        }
+        fits
+    }
+
+    /// Makes `queue` the only target of `self.body`, and says whether it and the disk have room.
+    pub(super) fn aim_at(
+        &mut self,
+        queue: QueueId,
+        header: &Header<'_>,
+        storage: &mut impl Storage,
+    ) -> bool {
+        self.targets.clear();
+        self.targets.push(queue);
+        self.state
+            .queue(queue)
+            .is_some_and(|queue| self.obstacle(queue, header).is_none())
+            && self.has_room(storage)
+    }
+
+    /// Encodes a new message into `self.body`.
+    #[inline]
+    fn prepare(&mut self, handling: &Handling<'_>, content: &[u8]) -> Header<'static> {
+        let header = Header {
+            stored_at: self.now,
+            priority: handling.priority.unwrap_or(DEFAULT_PRIORITY),
+            expires_at: handling.ttl.map(|ttl| after(self.now, ttl)),
+            not_before: handling.delay.map(|delay| after(self.now, delay)),
+            dead: None,
+        };
+        Stored { header, content }.encode(&mut self.body);
+        header
     }
 
     /// Puts the queues that take the message in `self.targets`, and returns those that miss it
@@ -160,7 +202,7 @@ impl Leader {
 
     /// What keeps `queue` from taking the message in `self.body`.
     #[inline]
-    pub(super) fn obstacle(&self, queue: &Queue, header: &Header<'_>) -> Option<Obstacle> {
+    fn obstacle(&self, queue: &Queue, header: &Header<'_>) -> Option<Obstacle> {
         let settings = &*queue.settings;
         let (len, bytes) = if settings.last_value {
             (0, 0)
@@ -184,7 +226,7 @@ impl Leader {
     }
 
     #[inline]
-    pub(super) fn has_room(&self, storage: &mut impl Storage) -> bool {
+    fn has_room(&self, storage: &mut impl Storage) -> bool {
         storage.has_room(
             self.state.pending().len() + self.body.len() + self.targets.len() * 4 + COMMAND_BYTES,
         )

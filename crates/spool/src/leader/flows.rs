@@ -174,6 +174,14 @@ impl Leader {
         Ok(())
     }
 
+    /// How many messages a flow has been given and has not settled.
+    pub fn unsettled(&self, flow: FlowId) -> u32 {
+        let dispatch = self.dispatches.get(&flow.queue);
+        dispatch
+            .and_then(|dispatch| Some(dispatch.flows[dispatch.position(flow)?].unsettled))
+            .unwrap_or(0)
+    }
+
     pub(super) fn is_unsettled(&self, queue: QueueId, id: MessageId) -> bool {
         let taken = self
             .dispatches

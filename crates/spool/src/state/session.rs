@@ -127,7 +127,11 @@ impl Session {
         match step {
             Exchange::Received => _ = self.received.insert(packet),
             Exchange::Forgotten => _ = self.received.remove(&packet),
-            Exchange::Assigned(id) => _ = self.assigned.insert(id, packet),
+            Exchange::Assigned(id) => {
+                // Its PUBCOMP has come, or the identifier would not be free.
+                self.released.remove(&packet);
+                self.assigned.insert(id, packet);
+            }
             Exchange::Released => {
                 // Clients answer in order, so this is nearly always the first.
                 self.assigned

@@ -1,0 +1,20 @@
+//! The guaranteed path: one thread that owns every queue and stored session.
+//!
+//! Shards hand it a [`Submission`] at the end of a turn. It works in rounds: decide on all that has
+//! arrived, commit the resulting entry, and only then acknowledge and deliver. What arrives during
+//! one sync is the next round's batch.
+
+mod admin;
+mod consumers;
+mod engine;
+mod intake;
+mod presence;
+mod publish;
+mod sessions;
+mod submission;
+mod subscriptions;
+
+pub use admin::{Admin, AdminError};
+pub use engine::start;
+pub use intake::Intake;
+pub use submission::{Request, Submission};

@@ -1,0 +1,218 @@
+//! Publishes that involve a queue, and the answers to them.
+
+use std::io;
+use std::num::NonZeroU16;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+
+use topicmesh_message::{Message, Mode};
+use topicmesh_resource::QueueKind;
+use topicmesh_spool::{Command, Enqueued, Exchange, Publication, QueueId, Refused, decode_content};
+
+use super::engine::{Engine, Round};
+use super::submission::Recipient;
+use crate::admission::Refusal;
+use crate::client::Client;
+use crate::ending::Ending;
+use crate::events::Subject;
+use crate::mqtt::{acknowledge, refuse};
+use crate::routing::Item;
+
+/// Who a shard found to be subscribed.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Audience<'t> {
+    pub queues: &'t [QueueId],
+    pub recipients: &'t [Recipient],
+}
+
+impl Engine {
+    #[inline]
+    pub(super) fn publish<'t>(
+        &mut self,
+        publisher: Option<&Arc<Client>>,
+        content: &'t [u8],
+        receipt: Option<NonZeroU16>,
+        audience: Audience<'t>,
+        round: &mut Round<'t>,
+    ) -> io::Result<()> {
+        if publisher.is_some_and(|client| self.presences.is_halted(client)) {
+            return Ok(());
+        }
+        let message = decode_content(content, round.turn.arena)?;
+        let handshake = publisher
+            .zip(receipt)
+            .filter(|_| message.mode == Mode::ExactlyOnce);
+        let outcome = match handshake {
+            Some((client, packet)) if self.has_received(client, packet) => Ok(Enqueued::Repeat),
+            Some((client, _)) if self.presences.of(client).is_stored && !self.has_room() => {
+                Err(Refused::DiskFull.into())
+            }
+            _ => self.enqueue(&message, content, audience.queues),
+        };
+        // A repeat's answer rests on the first copy, which may still be pending.
+        round.must_commit |= handshake.is_some() || matches!(outcome, Ok(Enqueued::Repeat));
+        match (outcome, publisher) {
+            (Ok(Enqueued::Repeat), _) => {}
+            (Ok(Enqueued::Stored { overflowed }), _) => {
+                if !audience.recipients.is_empty() {
+                    let run = round.turn.add_routed(message);
+                    for &Recipient {
+                        ref client,
+                        grant,
+                        shared,
+                    } in audience.recipients
+                    {
+                        round
+                            .turn
+                            .parcels()
+                            .add(client, Item::Messages { run, grant, shared });
+                    }
+                }
+                overflowed
+                    .into_iter()
+                    .try_for_each(|queue| self.end_users(queue, round))?;
+            }
+            (Err(refusal), Some(client)) => {
+                if let Err(ending) = refuse(client, message.mode, receipt, refusal, &mut round.turn)
+                {
+                    self.halt(client, ending, round);
+                }
+                return Ok(());
+            }
+            (Err(refusal), None) => {
+                self.node
+                    .report(refusal.cause(), 1, Subject::Node, &refusal);
+                return Ok(());
+            }
+        }
+        if let Some((client, packet)) = handshake {
+            self.exchange(client, packet, Exchange::Received);
+        }
+        if let Some((client, id)) = publisher.zip(receipt) {
+            let is_heard = !(audience.queues.is_empty() && audience.recipients.is_empty())
+                || message.topic.queue_name().is_some();
+            round.turn.answer(client, |out| {
+                acknowledge(client, message.mode, id, is_heard, out)
+            });
+        }
+        Ok(())
+    }
+
+    /// Puts a message that a clean client had no credit for on its session's queue.
+    pub(super) fn overflow(
+        &mut self,
+        client: &Arc<Client>,
+        content: &[u8],
+        ids: &[u32],
+        round: &mut Round<'_>,
+    ) -> io::Result<()> {
+        if client.spool.has_left.load(SeqCst) || self.presences.is_halted(client) {
+            return Ok(());
+        }
+        let (queue, id) = (self.session_of(client), self.leader.state.next_message_id());
+        let presence = self.presences.of(client);
+        presence.overflowed += 1;
+        if presence
+            .overflow_ids
+            .last_key_value()
+            .map_or(&[][..], |(_, last)| last)
+            != ids
+        {
+            presence.overflow_ids.insert(id, ids.into());
+        }
+        let message = decode_content(content, round.turn.arena)?;
+        match self
+            .leader
+            .enqueue_copy(&message, content, queue, &mut self.store)
+        {
+            true => round.overflows += 1,
+            false => self.end_users(queue, round)?,
+        }
+        Ok(())
+    }
+
+    /// Records one step of a QoS 2 handshake.
+    pub(super) fn exchange(&mut self, client: &Arc<Client>, packet: NonZeroU16, step: Exchange) {
+        let presence = self.presences.of(client);
+        match (presence.stored_session(), step) {
+            (Some(queue), _) => self.leader.state.execute(Command::Exchange {
+                queue,
+                packet: packet.get(),
+                step,
+            }),
+            (None, Exchange::Received) => _ = presence.received.insert(packet),
+            (None, Exchange::Forgotten) => _ = presence.received.remove(&packet),
+            (None, _) => {}
+        }
+    }
+
+    /// Disconnects a client, after this round's answers. Nothing that it has sent since is taken,
+    /// so that a publisher that tries again after a refusal keeps its order.
+    pub(super) fn halt(&mut self, client: &Arc<Client>, ending: Ending, round: &mut Round<'_>) {
+        if !std::mem::replace(&mut self.presences.of(client).is_halted, true) {
+            // Never undone, so that its shard sends the rest here too.
+            client.spool.begin_waiting();
+            let outlet = client.outlet.clone();
+            round.afterwards(move |engine| outlet.request_end(&engine.node, ending));
+        }
+    }
+
+    /// The queue that clients know by `name`. Those of sessions and subscriptions are private.
+    pub(super) fn named_queue(&self, name: &str) -> Result<QueueId, Refusal> {
+        let state = &self.leader.state;
+        let is_public = |&id: &QueueId| {
+            state.queue(id).is_some_and(|queue| {
+                matches!(queue.kind, QueueKind::Administered | QueueKind::Temporary)
+            })
+        };
+        state
+            .queue_named(name)
+            .filter(is_public)
+            .ok_or_else(|| Refusal::UnknownQueue(name[..name.floor_char_boundary(256)].into()))
+    }
+
+    /// Whether the disk has room for more than acknowledgements.
+    pub(super) fn has_room(&mut self) -> bool {
+        self.store
+            .has_room(self.leader.state.pending().len() + (8 << 10))
+    }
+
+    #[inline]
+    fn enqueue(
+        &mut self,
+        message: &Message<'_>,
+        content: &[u8],
+        attracted: &[QueueId],
+    ) -> Result<Enqueued, Refusal> {
+        let addressed = message
+            .topic
+            .queue_name()
+            .map(|name| self.named_queue(name))
+            .transpose()?;
+        let targets = addressed.as_ref().map_or(attracted, std::slice::from_ref);
+        if targets.is_empty() {
+            return Ok(Enqueued::Stored {
+                overflowed: Vec::new(),
+            });
+        }
+        Ok(self.leader.enqueue(
+            Publication {
+                message,
+                content,
+                targets,
+            },
+            &mut self.store,
+        )?)
+    }
+
+    fn has_received(&mut self, client: &Arc<Client>, packet: NonZeroU16) -> bool {
+        let presence = self.presences.of(client);
+        match presence
+            .stored_session()
+            .and_then(|queue| self.leader.state.session(queue))
+        {
+            Some(session) => session.received.contains(&packet.get()),
+            None => presence.received.contains(&packet),
+        }
+    }
+}

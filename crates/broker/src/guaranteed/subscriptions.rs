@@ -1,0 +1,464 @@
+//! The subscriptions of clients that the spool knows.
+//!
+//! A stored subscription has two parts. *Installing* it attracts messages, for as long as the
+//! session lasts. *Activating* it delivers them, for as long as the connection does.
+
+use std::io;
+use std::sync::Arc;
+
+use topicmesh_message::Mode;
+use topicmesh_resource::{
+    self as resource, Access, Permission, QueueKind, Source, check_queue_name,
+};
+use topicmesh_selector::Selector;
+use topicmesh_spool::{Command, QueueId, Refused, StoredSubscription};
+use topicmesh_topic::{Subscription, escape_level};
+
+use super::engine::{Engine, Round};
+use super::presence::Role;
+use crate::admission::{Refusal, admit_subscription};
+use crate::client::Client;
+use crate::events::Subject;
+use crate::mqtt::{Change, Target, Wish};
+use crate::routing::Grant;
+
+impl Engine {
+    pub(super) fn change_subscriptions(
+        &mut self,
+        client: &Arc<Client>,
+        change: &Change,
+        round: &mut Round<'_>,
+    ) -> io::Result<()> {
+        if self.presences.is_halted(client) {
+            return Ok(());
+        }
+        let mut verdicts = change.verdicts.clone();
+        for stored in &change.filters {
+            match Wish::of(stored) {
+                Err(refusal) => verdicts.refuse(refusal),
+                Ok(wish) if !verdicts.is_subscribe => {
+                    verdicts.unsubscribed(self.unsubscribe(client, &wish, None)?)
+                }
+                Ok(wish) => match self.check(client, &wish, stored, change.is_temporary) {
+                    Ok(()) => verdicts.subscribed(
+                        &stored.text,
+                        self.subscribe(client, &wish, stored)?.map(|()| wish.grant),
+                    ),
+                    Err(refusal) => verdicts.refuse(refusal),
+                },
+            }
+        }
+        round.must_commit = true;
+        verdicts.send(client, &mut round.turn);
+        Ok(())
+    }
+
+    pub(super) fn install_all(&mut self, session: QueueId) {
+        for stored in self.stored(session) {
+            Wish::of(&stored)
+                .into_iter()
+                .for_each(|wish| self.install(session, &wish, &stored));
+        }
+    }
+
+    pub(super) fn uninstall_all(&mut self, session: QueueId) {
+        for stored in self.stored(session) {
+            Wish::of(&stored)
+                .into_iter()
+                .for_each(|wish| self.uninstall(session, &wish));
+        }
+    }
+
+    /// Binds a resumed session's flows, and returns its direct shares for [`go_live`](Self::go_live).
+    pub(super) fn activate_all(
+        &mut self,
+        client: &Arc<Client>,
+        session: QueueId,
+    ) -> Vec<StoredSubscription> {
+        let mut shares = Vec::new();
+        for stored in self.stored(session) {
+            let Ok(wish) = Wish::of(&stored) else {
+                continue;
+            };
+            if let Err(refusal) = self.check_target(client, &wish, &stored) {
+                let detail = format_args!(
+                    "the stored subscription {} has ended: {refusal}",
+                    stored.text
+                );
+                self.node
+                    .report(refusal.cause(), 1, Subject::Client(client), &detail);
+                self.uninstall(session, &wish);
+                self.leader.state.execute(Command::Subscribe {
+                    queue: session,
+                    key: &wish.key(),
+                    subscription: None,
+                });
+            } else if matches!(&wish.target, Target::Topics(subscription) if subscription.share.is_some())
+            {
+                shares.push(stored);
+            } else {
+                self.activate(client, session, &wish, &stored);
+            }
+        }
+        shares
+    }
+
+    /// Lets direct messages reach a client that has resumed a session.
+    pub(super) fn go_live(
+        &mut self,
+        client: &Arc<Client>,
+        session: QueueId,
+        shares: &[StoredSubscription],
+    ) {
+        if self.presences.by_session.get(&session) == Some(&client.session) {
+            self.node
+                .routes
+                .write()
+                .connect_session(session, Some(client));
+            for stored in shares {
+                Wish::of(stored)
+                    .into_iter()
+                    .for_each(|wish| self.activate(client, session, &wish, stored));
+            }
+        }
+    }
+
+    /// Everything that could refuse a subscription, before anything is changed.
+    fn check(
+        &mut self,
+        client: &Arc<Client>,
+        wish: &Wish<'_>,
+        stored: &StoredSubscription,
+        is_temporary: bool,
+    ) -> Result<(), Refusal> {
+        Selector::parse(&stored.selector).map_err(Refusal::Selector)?;
+        if !self.is_kept(client, wish) {
+            return self.check_target(client, wish, stored);
+        }
+        let (session, limit) = (
+            self.presences.of(client).session,
+            self.node.settings.limits.max_subscriptions,
+        );
+        let kept = session
+            .and_then(|flow| self.leader.state.session(flow.queue))
+            .map(|session| &session.subscriptions);
+        if !kept.is_some_and(|kept| kept.contains_key(wish.key().as_str())) {
+            if kept.map_or(0, |kept| kept.len()) >= limit {
+                return Err(Refusal::TooManySubscriptions(limit));
+            }
+            // Consuming is how a full disk is emptied, so that must stay possible.
+            if (is_temporary || !matches!(wish.target, Target::Queue(_))) && !self.has_room() {
+                return Err(Refused::DiskFull.into());
+            }
+        }
+        if let Target::Queue(name) = wish.target
+            && is_temporary
+            && wish.grant.is_guaranteed()
+        {
+            self.create_temporary_queue(client, name)?;
+        }
+        self.check_target(client, wish, stored)
+    }
+
+    fn check_target(
+        &mut self,
+        client: &Arc<Client>,
+        wish: &Wish<'_>,
+        stored: &StoredSubscription,
+    ) -> Result<(), Refusal> {
+        let name = match &wish.target {
+            Target::Queue(name) => name,
+            Target::Group(_) if wish.grant.no_local => return Err(Refusal::NoLocalWithSelector),
+            Target::Topics(subscription) | Target::Group(subscription) => {
+                return admit_subscription(&subscription.filter, client, &self.node.settings);
+            }
+        };
+        let id = self.named_queue(name)?;
+        let queue = self.leader.state.queue(id).expect("it was just found");
+        let is_allowed = match queue.kind {
+            QueueKind::Temporary => self.presences.of(client).temporary_queues.contains(&id),
+            _ => client.is_admin || queue.settings.permission >= Permission::Consume,
+        };
+        if !is_allowed {
+            Err(Refusal::QueuePermission((*name).into()))
+        } else if !wish.grant.is_guaranteed() {
+            Err(Refusal::ConsumerQos)
+        } else if queue.settings.partitions > 0 && !stored.selector.is_empty() {
+            Err(Refusal::PartitionedSelector)
+        } else {
+            Ok(())
+        }
+    }
+
+    fn create_temporary_queue(&mut self, client: &Arc<Client>, name: &str) -> Result<(), Refusal> {
+        check_queue_name(name).map_err(|invalid| Refusal::QueueName(invalid.to_string()))?;
+        let owned = &mut self.presences.of(client).temporary_queues;
+        match self.leader.state.queue_named(name) {
+            Some(queue) if owned.contains(&queue) => {}
+            Some(_) => {
+                return Err(Refusal::QueueName(format!(
+                    "a queue named {name} exists already"
+                )));
+            }
+            None => owned.push(self.leader.put_queue(
+                QueueKind::Temporary,
+                Source::Api,
+                resource::Queue::named(name),
+            )),
+        }
+        Ok(())
+    }
+
+    /// Whether a subscription is stored. A clean client's own topics are only in the routes.
+    fn is_kept(&mut self, client: &Arc<Client>, wish: &Wish<'_>) -> bool {
+        self.presences.of(client).is_stored || !matches!(wish.target, Target::Topics(_))
+    }
+
+    fn subscribe(
+        &mut self,
+        client: &Arc<Client>,
+        wish: &Wish<'_>,
+        stored: &StoredSubscription,
+    ) -> io::Result<Result<(), Refusal>> {
+        if let Target::Topics(subscription) = &wish.target
+            && !self.is_kept(client, wish)
+        {
+            self.forget(client, wish, None)?;
+            let limit = self.node.settings.limits.max_subscriptions;
+            return Ok(self
+                .node
+                .routes
+                .write()
+                .subscribe(client, subscription, wish.grant, limit));
+        }
+        let (session, key) = (self.session_of(client), wish.key());
+        if self.stored_under(session, &key).as_ref() != Some(stored) {
+            self.unsubscribe(client, wish, Some(wish))?;
+            self.leader.state.execute(Command::Subscribe {
+                queue: session,
+                key: &key,
+                subscription: Some(stored.clone()),
+            });
+            self.install(session, wish, stored);
+            self.activate(client, session, wish, stored);
+        }
+        Ok(Ok(()))
+    }
+
+    /// Removes whatever the client has under the wish's key, and says whether there was anything.
+    fn unsubscribe(
+        &mut self,
+        client: &Arc<Client>,
+        wish: &Wish<'_>,
+        successor: Option<&Wish<'_>>,
+    ) -> io::Result<bool> {
+        let was_direct = match &wish.target {
+            Target::Topics(subscription) | Target::Group(subscription) => {
+                self.node.routes.write().unsubscribe(client, subscription)
+            }
+            Target::Queue(_) => false,
+        };
+        Ok(self.forget(client, wish, successor)? || was_direct)
+    }
+
+    /// Removes the stored subscription with the wish's key. It stays installed for a successor of
+    /// its own kind, which must not miss a message in between.
+    fn forget(
+        &mut self,
+        client: &Arc<Client>,
+        wish: &Wish<'_>,
+        successor: Option<&Wish<'_>>,
+    ) -> io::Result<bool> {
+        let Some(session) = self.presences.of(client).session.map(|flow| flow.queue) else {
+            return Ok(false);
+        };
+        let key = wish.key();
+        let Some(stored) = self.stored_under(session, &key) else {
+            return Ok(false);
+        };
+        let old = Wish::of(&stored).expect("it was granted");
+        let presence = self.presences.of(client);
+        if let (
+            Some(grants),
+            Target::Topics(Subscription {
+                filter,
+                share: None,
+                ..
+            }),
+        ) = (&mut presence.grants, &old.target)
+        {
+            grants.remove(filter, ());
+        }
+        if let Some(flow) = presence.bindings.remove(&key) {
+            self.retire(flow)?;
+        }
+        if successor.is_none_or(|new| {
+            std::mem::discriminant(&new.target) != std::mem::discriminant(&old.target)
+        }) {
+            self.uninstall(session, &old);
+        }
+        self.leader.state.execute(Command::Subscribe {
+            queue: session,
+            key: &key,
+            subscription: None,
+        });
+        Ok(true)
+    }
+
+    fn install(&mut self, session: QueueId, wish: &Wish<'_>, stored: &StoredSubscription) {
+        match &wish.target {
+            Target::Topics(Subscription {
+                filter,
+                share: None,
+                ..
+            }) => {
+                self.node
+                    .routes
+                    .write()
+                    .subscribe_session(session, filter, Some(wish.grant));
+            }
+            Target::Group(subscription) => {
+                let mut settings = resource::Queue::named(&self.group_name(session, subscription));
+                let kind = if subscription.share.is_some() {
+                    settings.access = Access::NonExclusive;
+                    QueueKind::Share
+                } else {
+                    settings.selector = selector(stored);
+                    QueueKind::Endpoint
+                };
+                let state = &self.leader.state;
+                let is_current = |&id: &QueueId| {
+                    state
+                        .queue(id)
+                        .is_some_and(|queue| queue.settings.selector == settings.selector)
+                };
+                let queue = state.queue_named(&settings.name).filter(is_current);
+                let queue =
+                    queue.unwrap_or_else(|| self.leader.put_queue(kind, Source::Api, settings));
+                self.members.entry(queue).or_default().insert(session);
+                self.node.routes.write().feed(subscription, queue, true);
+            }
+            Target::Topics(_) | Target::Queue(_) => {}
+        }
+    }
+
+    fn uninstall(&mut self, session: QueueId, wish: &Wish<'_>) {
+        match &wish.target {
+            Target::Topics(Subscription {
+                filter,
+                share: None,
+                ..
+            }) => {
+                self.node
+                    .routes
+                    .write()
+                    .subscribe_session(session, filter, None);
+            }
+            Target::Group(subscription) => {
+                let Some(queue) = self
+                    .leader
+                    .state
+                    .queue_named(&self.group_name(session, subscription))
+                else {
+                    return;
+                };
+                let members = self.members.entry(queue).or_default();
+                members.remove(&session);
+                if members.is_empty() {
+                    self.members.remove(&queue);
+                    self.node.routes.write().feed(subscription, queue, false);
+                    self.leader
+                        .delete_queue(queue)
+                        .iter()
+                        .for_each(|flow| _ = self.presences.flows.remove(flow));
+                }
+            }
+            Target::Topics(_) | Target::Queue(_) => {}
+        }
+    }
+
+    fn activate(
+        &mut self,
+        client: &Arc<Client>,
+        session: QueueId,
+        wish: &Wish<'_>,
+        stored: &StoredSubscription,
+    ) {
+        let (name, role, selector) = match &wish.target {
+            Target::Topics(subscription) if subscription.share.is_some() => {
+                _ = self.node.routes.write().subscribe(
+                    client,
+                    subscription,
+                    wish.grant,
+                    usize::MAX,
+                );
+                return;
+            }
+            Target::Topics(subscription) => {
+                return self.note_grant(client, subscription, wish.grant);
+            }
+            Target::Queue(name) => (name.to_string(), Role::Queue(wish.grant), selector(stored)),
+            Target::Group(subscription) => {
+                let on_the_way_out = selector(stored).filter(|_| subscription.share.is_some());
+                (
+                    self.group_name(session, subscription),
+                    Role::Group(wish.grant),
+                    on_the_way_out,
+                )
+            }
+        };
+        let flow = self.leader.bind(
+            self.leader
+                .state
+                .queue_named(&name)
+                .expect("it is installed or checked"),
+            selector,
+        );
+        self.presences.add_flow(client, flow, role);
+        self.presences.of(client).bindings.insert(wish.key(), flow);
+    }
+
+    fn note_grant(&mut self, client: &Arc<Client>, subscription: &Subscription<'_>, grant: Grant) {
+        if grant.id.is_some() || grant.mode == Mode::ExactlyOnce {
+            self.presences
+                .of(client)
+                .grants
+                .get_or_insert_default()
+                .insert(&subscription.filter, (), grant);
+        }
+    }
+
+    fn group_name(&self, session: QueueId, subscription: &Subscription<'_>) -> String {
+        match subscription.share {
+            Some(_) => subscription.key(),
+            None => format!(
+                "#endpoint/{}/{}",
+                escape_level(&self.client_name(session)),
+                subscription.key()
+            ),
+        }
+    }
+
+    fn stored(&self, session: QueueId) -> Vec<StoredSubscription> {
+        self.leader
+            .state
+            .session(session)
+            .into_iter()
+            .flat_map(|session| session.subscriptions.values().cloned())
+            .collect()
+    }
+
+    fn stored_under(&self, session: QueueId, key: &str) -> Option<StoredSubscription> {
+        self.leader
+            .state
+            .session(session)?
+            .subscriptions
+            .get(key)
+            .cloned()
+    }
+}
+
+fn selector(stored: &StoredSubscription) -> Option<Selector> {
+    (!stored.selector.is_empty())
+        .then(|| Selector::parse(&stored.selector).expect("it was parsed before it was kept"))
+}

@@ -1,0 +1,121 @@
+//! Who gets a message: its matching subscriptions, boiled down to clients and queues.
+
+use topicmesh_message::Origin;
+use topicmesh_spool::QueueId;
+
+use super::routes::{Destination, Grant, Routes};
+use super::shares::Member;
+
+/// How many members of a share are tried in search of one that is keeping up.
+const MEMBERS_TRIED: usize = 8;
+
+#[derive(Default)]
+pub(super) struct Audience {
+    /// The entries for one client's overlapping subscriptions all come before any shared one.
+    pub recipients: Vec<Recipient>,
+    /// In rising order.
+    pub queues: Vec<QueueId>,
+    /// Dealt anew for each message.
+    pub shares: Vec<u32>,
+    exceptions: Vec<QueueId>,
+    sessions: Vec<(u32, Grant)>,
+    /// Whose turn it is in each share. Every shard rotates by itself, so none writes shared state.
+    rotation: Vec<usize>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Recipient {
+    pub slot: u32,
+    pub grant: Grant,
+    pub shared: bool,
+}
+
+impl Audience {
+    /// Starts afresh from the subscriptions that match a message from the client in `publisher`.
+    #[inline]
+    pub fn gather<'a>(
+        &mut self,
+        routes: &Routes,
+        subscriptions: impl Iterator<Item = &'a [(Destination, Grant)]>,
+        origin: Origin,
+    ) {
+        self.recipients.clear();
+        self.queues.clear();
+        self.shares.clear();
+        let is_own = |slot: Option<u32>| {
+            slot.is_some_and(|slot| origin == Origin::Mqtt(routes.clients[slot as usize].session))
+        };
+        for &(destination, grant) in subscriptions.flatten() {
+            match destination {
+                Destination::Client(slot) if grant.no_local && is_own(Some(slot)) => {}
+                Destination::Client(slot) => self.recipients.push(Recipient {
+                    slot,
+                    grant,
+                    shared: false,
+                }),
+                Destination::Session(queue)
+                    if grant.no_local && is_own(routes.queues[queue].client) => {}
+                Destination::Session(queue) => self.sessions.push((queue, grant)),
+                Destination::Queue(queue) => self.queues.push(routes.queues[queue].id),
+                Destination::Exception(queue) => self.exceptions.push(routes.queues[queue].id),
+                Destination::Share(group) => self.shares.push(group),
+            }
+        }
+        if !(self.queues.is_empty() && self.sessions.is_empty() && self.exceptions.is_empty()) {
+            self.settle_queues(routes);
+        }
+    }
+
+    /// Adds one member of each share to `recipients`, or its queue to `queues`.
+    pub fn deal(&mut self, routes: &Routes) {
+        for &group in &self.shares {
+            if self.rotation.len() <= group as usize {
+                self.rotation.resize(group as usize + 1, 0);
+            }
+            let (turn, group) = (
+                &mut self.rotation[group as usize],
+                routes.shares.group(group),
+            );
+            let hands = group.members.len() + usize::from(group.queue.is_some());
+            let lag = |member: &Member| routes.clients[member.slot as usize].outlet.lag();
+            let candidates = (0..hands.min(MEMBERS_TRIED)).map(|step| (*turn + step) % hands);
+            let chosen = candidates.min_by_key(|&at| group.members.get(at).map_or(0, lag));
+            let chosen = chosen.expect("a share has a member or a queue");
+            *turn = chosen + 1;
+            match group.members.get(chosen) {
+                Some(&Member { slot, grant }) => self.recipients.push(Recipient {
+                    slot,
+                    grant,
+                    shared: true,
+                }),
+                None => self.queues.extend(group.queue),
+            }
+        }
+        self.queues.sort_unstable();
+    }
+
+    /// A stored session gets a message through its queue, unless only QoS 0 subscriptions match.
+    fn settle_queues(&mut self, routes: &Routes) {
+        self.sessions.sort_unstable_by_key(|&(queue, _)| queue);
+        for matched in self.sessions.chunk_by(|a, b| a.0 == b.0) {
+            let session = &routes.queues[matched[0].0];
+            if matched.iter().any(|(_, grant)| grant.is_guaranteed()) {
+                self.queues.push(session.id);
+            } else if let Some(slot) = session.client {
+                self.recipients
+                    .extend(matched.iter().map(|&(_, grant)| Recipient {
+                        slot,
+                        grant,
+                        shared: false,
+                    }));
+            }
+        }
+        self.exceptions.sort_unstable();
+        self.queues
+            .retain(|queue| self.exceptions.binary_search(queue).is_err());
+        self.queues.sort_unstable();
+        self.queues.dedup();
+        self.sessions.clear();
+        self.exceptions.clear();
+    }
+}
