@@ -17,4 +17,5 @@ mod api;
 mod metadata;
 mod printer;
 mod reception;
+mod reload;
 mod server;

@@ -5,9 +5,11 @@ use std::path::PathBuf;
 use miette::{IntoDiagnostic, WrapErr, miette};
 use tokio::signal::unix::{SignalKind, signal};
 use topicmesh_broker::{Anonymous, Broker, Listener};
+use topicmesh_http::AdminToken;
 use tracing::level_filters::LevelFilter;
 use tracing::{info, warn};
 
+use super::reload;
 use crate::config::{Address, Config};
 use crate::logging;
 
@@ -55,8 +57,7 @@ impl Serve {
             catch(SignalKind::terminate())?,
             catch(SignalKind::interrupt())?,
         );
-        // Caught, or it would kill the broker: nothing in the file can change while it runs.
-        let _hangup = catch(SignalKind::hangup())?;
+        let mut hangup = catch(SignalKind::hangup())?;
         if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
             warn!("cannot raise the limit on open files: {error}");
         }
@@ -65,6 +66,7 @@ impl Serve {
             .into_diagnostic()
             .wrap_err("cannot start the broker")?;
         let settings = broker.settings();
+        let token = AdminToken::load_or_create(&settings.data_dir).into_diagnostic()?;
         let version = env!("CARGO_PKG_VERSION");
         info!(
             node = settings.node_name,
@@ -75,18 +77,30 @@ impl Serve {
             Anonymous::Everything => info!("{}", config.describe_access()),
             _ => warn!("{}", config.describe_access()),
         }
+        let (admin, file) = (broker.admin(), self.config.as_deref());
+        if let Some(file) = file {
+            reload::at_start(&admin, file, config.resources()).await?;
+        }
         info!("listening for MQTT on {}", mqtt.address());
         info!("listening for HTTP on {}", http.address());
-        tokio::select! {
-            () = broker.serve_mqtt(mqtt) => {}
-            () = topicmesh_http::serve(http, broker.clone(), config.listen.allowed_origins()) => {}
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-        }
+        let origins = config.listen.allowed_origins();
+        let reloading = async {
+            while hangup.recv().await.is_some() {
+                reload::on_hangup(&admin, file).await;
+            }
+        };
+        let outcome = tokio::select! {
+            () = broker.serve_mqtt(mqtt) => Ok(()),
+            () = topicmesh_http::serve(http, broker.clone(), origins, token) => Ok(()),
+            () = reloading => Ok(()),
+            _ = terminate.recv() => Ok(()),
+            _ = interrupt.recv() => Ok(()),
+            cause = shards.failure() => Err(miette!("{cause}")),
+        };
         info!("stopping");
         drop(shards);
         info!("stopped");
-        Ok(())
+        outcome
     }
 
     fn config(&self) -> miette::Result<Config> {

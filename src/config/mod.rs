@@ -7,10 +7,11 @@ use std::num::{NonZeroU8, NonZeroUsize};
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
-use topicmesh_broker::{self as broker, Anonymous, Settings, SlowSubscriber};
+use topicmesh_broker::{self as broker, Anonymous, FullSession, Settings, SlowSubscriber};
 use topicmesh_http::Origin;
 use topicmesh_resource::{Policy, Queue, Resources, Size};
 
+pub use source::in_one_line;
 pub use values::Address;
 use values::{MessageSize, NodeName, Parsed, Timeout};
 
@@ -56,6 +57,8 @@ struct Limits {
     max_subscriber_backlog: Option<Size>,
     max_total_backlog: Option<Size>,
     slow_subscriber: Option<SlowSubscriber>,
+    max_session_size: Option<Size>,
+    full_session: Option<FullSession>,
     connect_timeout: Option<Parsed<Timeout>>,
 }
 
@@ -88,6 +91,7 @@ impl Config {
                 .name
                 .as_ref()
                 .map_or(default.node_name, |name| name.0.0.clone()),
+            data_dir: node.data_dir.clone().unwrap_or(default.data_dir),
             shards: node.shards.map_or(default.shards, NonZeroUsize::from),
             anonymous: self.anonymous(),
             limits: self.limits.or(default.limits),
@@ -142,6 +146,10 @@ impl Limits {
                 .max_total_backlog
                 .map_or(default.max_total_backlog, Size::in_memory),
             slow_subscriber: self.slow_subscriber.unwrap_or(default.slow_subscriber),
+            max_session_size: self
+                .max_session_size
+                .map_or(default.max_session_size, Size::in_memory),
+            full_session: self.full_session.unwrap_or(default.full_session),
             connect_timeout: self
                 .connect_timeout
                 .map_or(default.connect_timeout, |timeout| timeout.0.0),

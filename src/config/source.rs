@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use miette::{LabeledSpan, NamedSource, miette};
+use miette::{LabeledSpan, NamedSource, Report, miette};
 use serde::de::DeserializeOwned;
 
 pub fn read_toml<T: DeserializeOwned>(path: &Path) -> miette::Result<T> {
@@ -23,4 +23,15 @@ pub fn read_toml<T: DeserializeOwned>(path: &Path) -> miette::Result<T> {
         miette!(labels = labels, "{}", error.message())
             .with_source_code(NamedSource::new(name, text.clone()))
     })
+}
+
+/// An error from [`read_toml`], for the log.
+pub fn in_one_line(error: &Report) -> String {
+    let place = || {
+        let label = error.labels()?.next()?;
+        let found = error.source_code()?.read_span(label.inner(), 0, 0).ok()?;
+        let (line, column) = (found.line() + 1, found.column() + 1);
+        Some(format!("line {line}, column {column}: "))
+    };
+    format!("{}{error}", place().unwrap_or_default())
 }

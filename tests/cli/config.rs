@@ -27,6 +27,8 @@ max_topic_aliases = 8
 max_subscriber_backlog = "8 MiB"
 max_total_backlog = 100_000_000
 slow_subscriber = "drop"
+max_session_size = "64 MiB"
+full_session = "reject"
 connect_timeout = "5s"
 "#;
 

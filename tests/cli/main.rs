@@ -6,4 +6,8 @@ mod client;
 mod config;
 mod messaging;
 mod process;
+mod queues;
+mod resources;
 mod serve;
+mod site;
+mod store;

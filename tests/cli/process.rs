@@ -46,12 +46,7 @@ impl Broker {
         let data = TempDir::new().unwrap();
         let mut serve = topicmesh(&["serve", "--mqtt", "127.0.0.1:0", "--http", "127.0.0.1:0"]);
         let mut process = Process::spawn(serve.arg("--data-dir").arg(data.path()).args(arguments));
-        let mut address = |protocol: &str| {
-            let words = format!("listening for {protocol} on ");
-            let line = process.stderr.wait_for(&words);
-            line.split_once(&words).unwrap().1.trim().parse().unwrap()
-        };
-        let (mqtt, http) = (address("MQTT"), address("HTTP"));
+        let (mqtt, http) = (process.listening_for("MQTT"), process.listening_for("HTTP"));
         Self {
             mqtt,
             http,
@@ -108,6 +103,13 @@ impl Process {
 
     pub fn id(&self) -> u32 {
         self.child.id()
+    }
+
+    /// Waits for `serve` to log where it listens.
+    pub fn listening_for(&mut self, protocol: &str) -> SocketAddr {
+        let words = format!("listening for {protocol} on ");
+        let line = self.stderr.wait_for(&words);
+        line.split_once(&words).unwrap().1.trim().parse().unwrap()
     }
 
     pub fn write(&mut self, input: impl AsRef<[u8]>) {

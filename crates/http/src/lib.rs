@@ -1,5 +1,6 @@
-//! The broker's HTTP port: `/healthz`, and MQTT over WebSocket at `/mqtt`.
+//! The broker's HTTP port: `/healthz`, administration at `/api/v1`, and MQTT over WebSocket at `/mqtt`.
 
+mod api;
 mod browser;
 mod token;
 mod websocket;
@@ -28,6 +29,7 @@ const MAX_HEAD_BYTES: usize = 64 << 10;
 struct Port {
     broker: Broker,
     allowed_origins: Vec<Origin>,
+    admin_token: AdminToken,
 }
 
 /// The address that a request came from.
@@ -36,15 +38,23 @@ struct Peer(SocketAddr);
 
 /// Serves HTTP on every connection that `listener` accepts, until the future is dropped.
 ///
-/// Pages from `allowed_origins` may use the broker, as may pages from the broker itself.
-pub async fn serve(listener: Listener, broker: Broker, allowed_origins: Vec<Origin>) {
+/// Pages from `allowed_origins` may use the broker, as may pages from the broker itself. Unless
+/// anonymous clients may do everything, administration needs `admin_token`.
+pub async fn serve(
+    listener: Listener,
+    broker: Broker,
+    allowed_origins: Vec<Origin>,
+    admin_token: AdminToken,
+) {
     let port = Arc::new(Port {
         broker: broker.clone(),
         allowed_origins,
+        admin_token,
     });
     let router = Router::new()
         .route("/healthz", get(async || "ok\n"))
         .route("/mqtt", get(websocket::upgrade))
+        .nest(api::PREFIX, api::router(&port))
         .fallback(async || (StatusCode::NOT_FOUND, "nothing is served at this path\n"))
         .layer(middleware::from_fn_with_state(port.clone(), browser::guard))
         .with_state(port);

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use futures_util::future::join_all;
+use tempfile::TempDir;
 use topicmesh_broker::{Broker, Listener, Settings, Shards};
 use topicmesh_client::{Client, Error, Messages, Options, Publication, Reason, Subscription};
 
@@ -12,6 +13,7 @@ struct Running {
     tcp: String,
     websocket: String,
     shards: Shards,
+    _data: TempDir,
 }
 
 fn start() -> Running {
@@ -21,13 +23,25 @@ fn start() -> Running {
         format!("mqtt://{}", mqtt.address()),
         format!("http://{}", http.address()),
     );
-    let (broker, shards) = Broker::start(Settings::default()).unwrap();
-    tokio::spawn(topicmesh_http::serve(http, broker.clone(), Vec::new()));
+    let data = TempDir::new().unwrap();
+    let settings = Settings {
+        data_dir: data.path().into(),
+        ..Settings::default()
+    };
+    let (broker, shards) = Broker::start(settings).unwrap();
+    let token = topicmesh_http::AdminToken::load_or_create(data.path()).unwrap();
+    tokio::spawn(topicmesh_http::serve(
+        http,
+        broker.clone(),
+        Vec::new(),
+        token,
+    ));
     tokio::spawn(async move { broker.serve_mqtt(mqtt).await });
     Running {
         tcp,
         websocket,
         shards,
+        _data: data,
     }
 }
 

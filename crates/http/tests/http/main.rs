@@ -1,5 +1,6 @@
 //! The HTTP port of a broker that runs in this process.
 
+mod api;
 mod browsers;
 #[allow(dead_code, reason = "shared with the broker's tests")]
 #[path = "../../../broker/tests/broker/client.rs"]

@@ -3,6 +3,8 @@
 use std::io::{Read, Write};
 use std::net::{SocketAddr, TcpStream};
 
+use topicmesh_http::AdminToken;
+
 use crate::client::socket;
 use crate::node::{Node, listen};
 
@@ -41,6 +43,7 @@ impl Port {
             listener,
             node.broker.clone(),
             origins.collect(),
+            AdminToken::load_or_create(&node.broker.settings().data_dir).unwrap(),
         ));
         Self { node, address }
     }

@@ -1,0 +1,55 @@
+//! `/api/v1`: administration as JSON. The handlers' annotations are its OpenAPI document.
+
+mod access;
+mod backup;
+mod failure;
+mod queues;
+mod resources;
+
+use std::sync::Arc;
+
+use axum::extract::DefaultBodyLimit;
+use axum::routing::get;
+use axum::{Json, Router, middleware};
+use utoipa::OpenApi;
+use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+use crate::Port;
+use failure::Failure;
+
+pub const PREFIX: &str = "/api/v1";
+
+/// Room for some 40,000 queues in one `apply`.
+const MAX_BODY_BYTES: usize = 16 << 20;
+
+#[derive(OpenApi)]
+#[openapi(
+    info(title = "topicmesh", description = "Administration of a topicmesh broker."),
+    servers((url = "/api/v1")),
+    security(("admin_token" = []), ()),
+    components(schemas(topicmesh_resource::Problem)),
+)]
+struct Document;
+
+pub fn router(port: &Arc<Port>) -> Router<Arc<Port>> {
+    let (router, mut document) = OpenApiRouter::with_openapi(Document::openapi())
+        .routes(routes!(resources::export))
+        .routes(routes!(resources::apply))
+        .routes(routes!(queues::list, queues::create))
+        .routes(routes!(queues::show, queues::delete))
+        .routes(routes!(queues::browse, queues::purge))
+        .routes(routes!(queues::redrive))
+        .routes(routes!(backup::download))
+        .split_for_parts();
+    let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
+    let components = document.components.get_or_insert_default();
+    components.add_security_scheme("admin_token", bearer);
+    router
+        .route_layer(middleware::from_fn_with_state(port.clone(), access::guard))
+        .route("/openapi.json", get(async || Json(document)))
+        .method_not_allowed_fallback(async || Failure::Method)
+        .fallback(async || Failure::Path)
+        .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
+}

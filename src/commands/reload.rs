@@ -1,0 +1,53 @@
+//! Applying the configuration file's resources, at start and on SIGHUP.
+
+use std::path::Path;
+
+use miette::{IntoDiagnostic, WrapErr};
+use topicmesh_broker::{Admin, AdminError};
+use topicmesh_resource::{Action, Resources, Source};
+use tracing::{error, info, warn};
+
+use crate::config::{Config, in_one_line};
+
+pub async fn at_start(admin: &Admin, file: &Path, resources: Resources) -> miette::Result<()> {
+    match apply(admin, resources).await {
+        // Only a running broker can be drained or purged to make room.
+        Err(cause @ AdminError::DiskFull) => {
+            report_refusal(file, &cause.to_string());
+            Ok(())
+        }
+        outcome => {
+            (outcome.into_diagnostic()).wrap_err_with(|| format!("cannot apply {}", file.display()))
+        }
+    }
+}
+
+pub async fn on_hangup(admin: &Admin, file: Option<&Path>) {
+    let Some(file) = file else {
+        return info!("there is nothing to reload, as the broker was started without --config");
+    };
+    let outcome = match Config::load(file) {
+        Ok(config) => (apply(admin, config.resources()).await).map_err(|cause| cause.to_string()),
+        Err(report) => Err(in_one_line(&report)),
+    };
+    match outcome {
+        Ok(()) => info!("reloaded the resources in {}", file.display()),
+        Err(cause) => report_refusal(file, &cause),
+    }
+}
+
+async fn apply(admin: &Admin, resources: Resources) -> Result<(), AdminError> {
+    let (prune, dry_run) = (false, false);
+    for change in admin.apply(resources, Source::File, prune, dry_run).await? {
+        match change.action {
+            Action::Keep { .. } => warn!("{change}"),
+            _ => info!("{change}"),
+        }
+    }
+    Ok(())
+}
+
+fn report_refusal(file: &Path, cause: &str) {
+    let file = file.display();
+    error!("cannot apply {file}, so nothing has changed: {cause}");
+}

@@ -1,0 +1,122 @@
+//! A working directory in which brokers come and go, and commands run beside them.
+
+use std::fs;
+use std::path::PathBuf;
+use std::process::Command;
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+use crate::process::{Outcome, Process, topicmesh};
+
+pub struct Site {
+    broker: Option<Process>,
+    mqtt: String,
+    http: String,
+    directory: TempDir,
+}
+
+impl Site {
+    pub fn new() -> Self {
+        Self {
+            broker: None,
+            mqtt: String::new(),
+            http: String::new(),
+            directory: TempDir::new().unwrap(),
+        }
+    }
+
+    pub fn serving() -> Self {
+        let mut site = Self::new();
+        site.start(&[]);
+        site
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.directory.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) {
+        fs::write(self.path(name), content).unwrap();
+    }
+
+    pub fn spawn_serve(&self, arguments: &[&str]) -> Process {
+        let mut serve = self.command(&["serve", "--mqtt", "127.0.0.1:0", "--http", "127.0.0.1:0"]);
+        Process::spawn(serve.args(arguments))
+    }
+
+    pub fn start(&mut self, arguments: &[&str]) {
+        let mut broker = self.spawn_serve(arguments);
+        self.mqtt = broker.listening_for("MQTT").to_string();
+        self.http = broker.listening_for("HTTP").to_string();
+        self.broker = Some(broker);
+    }
+
+    pub fn stop(&mut self) {
+        let broker = self.broker.take().unwrap();
+        broker.signal("TERM");
+        broker.finish().succeeded();
+    }
+
+    pub fn restart(&mut self, arguments: &[&str]) {
+        self.stop();
+        self.start(arguments);
+    }
+
+    pub fn broker(&mut self) -> &mut Process {
+        self.broker.as_mut().unwrap()
+    }
+
+    pub fn mqtt(&self) -> &str {
+        &self.mqtt
+    }
+
+    pub fn command(&self, arguments: &[&str]) -> Command {
+        let mut command = topicmesh(arguments);
+        command.env("TOPICMESH_SERVER", format!("http://{}", self.http));
+        command.current_dir(&self.directory);
+        command
+    }
+
+    pub fn run(&self, arguments: &[&str]) -> Outcome {
+        Process::spawn(&mut self.command(arguments)).finish()
+    }
+
+    pub fn run_with_token(&self, arguments: &[&str], token: &str) -> Outcome {
+        Process::spawn(self.command(arguments).env("TOPICMESH_TOKEN", token)).finish()
+    }
+
+    /// Runs a command with `--json`, and reads each line that it prints.
+    #[track_caller]
+    pub fn json(&self, arguments: &[&str]) -> Vec<Value> {
+        let printed = self.run(&[arguments, &["--json"]].concat()).succeeded();
+        let lines = printed.lines();
+        lines
+            .map(|line| serde_json::from_str(line).unwrap())
+            .collect()
+    }
+
+    /// Publishes persistent messages.
+    #[track_caller]
+    pub fn store(&self, topic: &str, payloads: &[impl AsRef<str>]) {
+        let mut publisher =
+            Process::spawn(&mut self.command(&["pub", topic, "--persistent", "--lines"]));
+        for payload in payloads {
+            publisher.write(format!("{}\n", payload.as_ref()));
+        }
+        publisher.finish().succeeded();
+    }
+
+    /// The names of the queues that somebody declared.
+    #[track_caller]
+    pub fn queues(&self) -> Vec<String> {
+        let listed = self.json(&["queue", "list"]);
+        let names = listed
+            .iter()
+            .map(|it| it["queue"]["name"].as_str().unwrap());
+        names
+            .filter(|name| !name.starts_with('#'))
+            .map(String::from)
+            .collect()
+    }
+}
