@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use tempfile::TempDir;
 
 /// Only a failing test waits this long.
-const PATIENCE: Duration = Duration::from_secs(30);
+pub const PATIENCE: Duration = Duration::from_secs(30);
 
 /// The binary with its streams piped, and none of the settings of whoever runs the tests.
 pub fn topicmesh(arguments: &[&str]) -> Command {

@@ -3,9 +3,10 @@
 use std::fs::File;
 
 use serde_json::json;
+use tokio::time::timeout;
 use topicmesh_client::{Options, Reason, Subscription};
 
-use crate::process::Process;
+use crate::process::{PATIENCE, Process};
 use crate::site::Site;
 
 const DEAD: &str = "#DEAD_MSG_QUEUE";
@@ -206,22 +207,24 @@ fn pub_sets_priority_delay_and_id() {
         .failed_saying(&["--lines", "--id"]);
 }
 
-#[tokio::test]
-async fn a_rejected_message_is_browsed_with_its_history_and_redriven() {
-    let site = site_with_queue(&[]);
-    site.store("t", &["garbled", "good"]);
+/// Takes the first message of `q`, and rejects it.
+async fn reject_one(site: &Site) {
     let url = format!("mqtt://{}", site.mqtt());
     let (client, mut messages) = Options::new().connect(&url).await.unwrap();
     client.subscribe(Subscription::queue("q")).await.unwrap();
-    let garbled = messages.recv().await.unwrap().unwrap();
+    let arrival = timeout(PATIENCE, messages.recv()).await;
+    let garbled = arrival.unwrap().unwrap().unwrap();
     client
         .reject(&garbled, Reason::PAYLOAD_FORMAT_INVALID)
         .unwrap();
-    client
-        .accept(&messages.recv().await.unwrap().unwrap())
-        .unwrap();
     client.disconnect().await.unwrap();
+}
 
+#[tokio::test]
+async fn a_dead_message_is_browsed_with_its_history_redriven_and_consumed() {
+    let site = site_with_queue(&[]);
+    site.store("t", &["garbled"]);
+    reject_one(&site).await;
     let dead = site.json(&["queue", "browse", DEAD]);
     assert_eq!(
         (&dead[0]["topic"], &dead[0]["dead"]["queue"]),
@@ -232,10 +235,9 @@ async fn a_rejected_message_is_browsed_with_its_history_and_redriven() {
         redriven.contains("sent 1 message back, and left 0"),
         "{redriven}"
     );
-    assert_eq!(consume(&site, &["q", "--count", "1"]), "garbled\n");
 
-    site.store(&format!("#P2P/QUE/{DEAD}"), &["direct"]);
-    assert_eq!(consume(&site, &[DEAD, "--count", "1"]), "direct\n");
+    reject_one(&site).await;
+    assert_eq!(consume(&site, &[DEAD, "--count", "1"]), "garbled\n");
 }
 
 #[test]

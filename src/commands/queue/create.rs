@@ -3,6 +3,7 @@ use reqwest::Method;
 use serde::Serialize;
 use serde::de::{DeserializeOwned, IntoDeserializer, value};
 use topicmesh_resource::{Access, OnFull, Permission, QueueSubscription, Size, Span};
+use topicmesh_selector::Selector;
 
 use crate::commands::api::Administrator;
 use crate::commands::printer::print_line;
@@ -28,7 +29,7 @@ struct Settings {
     #[arg(long = "subscribe", value_name = "FILTER")]
     subscriptions: Vec<QueueSubscription>,
     /// Store only the messages that this JMS selector selects.
-    #[arg(long)]
+    #[arg(long, value_parser = |text: &str| Selector::parse(text).map(|it| it.to_string()))]
     selector: Option<String>,
     /// exclusive (the default) or non-exclusive.
     #[arg(long, value_parser = keyword::<Access>)]

@@ -33,7 +33,10 @@ pub async fn download(
     let writer = SyncIoBridge::new(writer);
     let writing = spawn_blocking(move || {
         let written = backup.write_to(writer);
-        written.inspect_err(|cause| port.broker.report("BACKUP_FAILED", Some(peer), cause))
+        written.inspect_err(|cause| {
+            let detail = format_args!("a backup was cut short: {cause}");
+            port.broker.report("BACKUP_FAILED", Some(peer), &detail);
+        })
     });
     // An error breaks the connection, so that part of a backup cannot pass for all of it.
     let verdict = stream::once(async { writing.await?.map(|()| Default::default()) });

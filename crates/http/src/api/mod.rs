@@ -21,7 +21,7 @@ use failure::Failure;
 
 pub const PREFIX: &str = "/api/v1";
 
-/// Room for some 40,000 queues in one `apply`.
+/// Room for tens of thousands of queues in one `apply`.
 const MAX_BODY_BYTES: usize = 16 << 20;
 
 #[derive(OpenApi)]
