@@ -44,6 +44,8 @@ impl Log {
             strays,
             ..
         } = scan;
+        // A process that was killed may have left names that are visible and not yet durable.
+        disk.sync()?;
         for unused in sealed.split_off(&(end.segment + 1)).values() {
             disk.remove(&unused.name())?;
         }
@@ -219,7 +221,8 @@ impl Log {
         };
         self.sealed.insert(old.number, old);
         (self.head, self.end, self.written) = (next, Position::start_of(next.number), written);
-        old_file.truncate(old.size)
+        old_file.truncate(old.size)?;
+        old_file.sync()
     }
 
     /// Drops a sealed segment. Its file is kept for reuse if there are fewer than `spares`.

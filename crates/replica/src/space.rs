@@ -169,7 +169,11 @@ impl Space {
     fn allocate(&mut self, log: &mut Log, room: u64) -> Result<(), DiskError> {
         let wanted = self.wanted_reserve(log);
         if self.reserved < wanted {
-            self.disk.create(RESERVE)?.allocate(wanted)?;
+            let reserve = self.disk.create(RESERVE)?;
+            reserve.allocate(wanted)?;
+            // A crash must not keep the messages that were let in and lose the means to free them.
+            reserve.sync()?;
+            self.disk.sync()?;
             self.reserved = wanted;
         }
         if self.is_sealable(log) {

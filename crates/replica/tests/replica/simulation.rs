@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::{env, panic};
 
 use fastrand::Rng;
+use topicmesh_log::Disk;
 use topicmesh_log::simulation::{Failure, SimulatedDisk};
 use topicmesh_replica::{Options, StoreError};
 
@@ -174,11 +175,16 @@ impl<'a> Run<'a> {
         }
         spool.settle().unwrap();
         spool.settle().unwrap();
-        assert!(spool.store.has_room(1000), "publishing resumes");
+        let size = |name: String| (self.disk.open(&name).unwrap().size().unwrap(), name);
+        let files: Vec<_> = self.disk.list().unwrap().into_iter().map(size).collect();
+        let free = self.disk.available().unwrap();
+        assert!(
+            spool.store.has_room(1000),
+            "still full: {free} free beside {files:?}"
+        );
         assert!(
             self.disk.used() < 16 * SEGMENT,
-            "{} bytes hold nothing",
-            self.disk.used()
+            "nothing is live in {files:?}"
         );
     }
 }
