@@ -121,7 +121,11 @@ impl<'a> Session<'a> {
         out.extend(message.payload);
         assert!(out.len() <= self.packet_limit);
         let publish = Publish::decode(whole(&out), self.version).expect("a valid PUBLISH");
-        assert_eq!(self.client.message(&publish, &Bump::new()), Ok(message));
+        let mode = topicmesh_message::Mode::Direct;
+        assert_eq!(
+            self.client.message(&publish, &Bump::new()),
+            Ok(Message { mode, ..message })
+        );
     }
 }
 

@@ -30,6 +30,7 @@ fn a_message_keeps_its_properties_in_order_and_knows_its_origin() {
     let notation =
         "30 'a/b' 24 26 'k' '1' 0101 020000003c 03 'x' 08 'r' 09 '\0' 230001 26 'k' '2' ff";
     let expected = Message {
+        mode: topicmesh_message::Mode::Direct,
         topic: Topic::new("a/b").unwrap(),
         payload: &[0xff],
         properties: &[

@@ -51,7 +51,11 @@ fn assert_relayed_intact(publish: &Publish<'_>) {
         .unwrap();
     out.extend(message.payload);
     let relayed = Publish::decode(frame(&out), Version::V5).unwrap();
-    assert_eq!(inbound.message(&relayed, &arena), Ok(message));
+    let mode = topicmesh_message::Mode::Direct;
+    assert_eq!(
+        inbound.message(&relayed, &arena),
+        Ok(topicmesh_message::Message { mode, ..message })
+    );
 }
 
 proptest! {
