@@ -6,9 +6,9 @@ use std::num::NonZeroU16;
 use std::time::Duration;
 
 use topicmesh_mqtt::{
-    ConnAck, Connect, Disconnect, FilterList, Frame, MAX_PACKET_BYTES, Packet, Properties,
-    Property, PropertyList, Publish, QoS, Reason, Split, Subscribe, SubscribeOptions, Unsubscribe,
-    Version, Will,
+    Ack, AckKind, ConnAck, Connect, Disconnect, FilterList, Frame, MAX_PACKET_BYTES, Packet,
+    Properties, Property, PropertyList, Publish, QoS, Reason, Split, Subscribe, SubscribeOptions,
+    Unsubscribe, Version, Will,
 };
 
 /// Only a failing test waits this long.
@@ -53,6 +53,18 @@ pub fn list(properties: &[Property<'_>]) -> PropertyList {
     properties.iter().copied().collect()
 }
 
+/// Subscription options that ask for `qos` and nothing else.
+pub fn at(qos: QoS) -> SubscribeOptions {
+    SubscribeOptions {
+        qos,
+        ..SubscribeOptions::default()
+    }
+}
+
+pub fn texts(messages: &[Delivery]) -> Vec<&str> {
+    messages.iter().map(Delivery::text).collect()
+}
+
 pub fn encode(packet: Packet<'_>, version: Version) -> Vec<u8> {
     let mut bytes = Vec::new();
     packet.encode(version, &mut bytes);
@@ -74,9 +86,23 @@ pub struct Delivery {
     pub topic: String,
     pub payload: Vec<u8>,
     pub properties: PropertyList,
+    pub qos: QoS,
+    pub id: Option<NonZeroU16>,
+    pub duplicate: bool,
 }
 
 impl Delivery {
+    /// The value of the first user property with this name.
+    pub fn user_property(&self, wanted: &str) -> Option<&str> {
+        self.properties
+            .as_properties()
+            .iter()
+            .find_map(|property| match property {
+                Property::User((name, value)) if name == wanted => Some(value),
+                _ => None,
+            })
+    }
+
     pub fn text(&self) -> &str {
         str::from_utf8(&self.payload).unwrap()
     }
@@ -100,13 +126,27 @@ impl From<Publish<'_>> for Delivery {
             topic: publish.topic.into(),
             payload: publish.payload.into(),
             properties: publish.properties.into(),
+            qos: publish.qos,
+            id: publish.id,
+            duplicate: publish.duplicate,
         }
     }
+}
+
+/// The broker's answer to a PUBLISH, PUBREC or PUBREL.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Answer {
+    pub reason: Reason,
+    /// Its Reason String, or nothing.
+    pub text: String,
 }
 
 pub struct Client<S = TcpStream> {
     pub stream: S,
     pub version: Version,
+    /// What the CONNACK said.
+    pub session_present: bool,
+    last_id: u16,
     received: Vec<u8>,
     /// How much of `received` has been handed out as packets.
     used: usize,
@@ -124,6 +164,8 @@ impl<S: Read + Write> Client<S> {
         Self {
             stream,
             version: Version::V5,
+            session_present: false,
+            last_id: 0,
             received: Vec::new(),
             used: 0,
         }
@@ -140,7 +182,9 @@ impl<S: Read + Write> Client<S> {
     /// Sends CONNECT, which must be accepted.
     #[track_caller]
     pub fn connected(mut self, connect: Connect<'_>) -> Self {
-        assert_eq!(self.greet(connect).reason, Reason::SUCCESS);
+        let connack = self.greet(connect);
+        assert_eq!(connack.reason, Reason::SUCCESS);
+        self.session_present = connack.session_present;
         self
     }
 
@@ -171,6 +215,138 @@ impl<S: Read + Write> Client<S> {
             properties: properties.as_properties(),
             ..publication(topic, payload.as_ref())
         }));
+    }
+
+    /// Sends a PUBLISH above QoS 0 under a new identifier, and reads nothing.
+    #[track_caller]
+    pub fn send_at(
+        &mut self,
+        qos: QoS,
+        topic: &str,
+        payload: impl AsRef<[u8]>,
+        properties: &[Property<'_>],
+    ) -> NonZeroU16 {
+        self.last_id = self.last_id % u16::MAX + 1;
+        let id = NonZeroU16::new(self.last_id);
+        self.send(Packet::Publish(Publish {
+            qos,
+            id,
+            properties: list(properties).as_properties(),
+            ..publication(topic, payload.as_ref())
+        }));
+        id.unwrap()
+    }
+
+    /// Publishes above QoS 0 to the end of the exchange, and returns the PUBACK or PUBREC.
+    #[track_caller]
+    pub fn try_publish_at(
+        &mut self,
+        qos: QoS,
+        topic: &str,
+        payload: impl AsRef<[u8]>,
+        properties: &[Property<'_>],
+    ) -> Answer {
+        let id = self.send_at(qos, topic, payload, properties);
+        if qos == QoS::AtLeastOnce {
+            return self.answer(AckKind::PubAck, id);
+        }
+        let answer = self.answer(AckKind::PubRec, id);
+        if !answer.reason.is_error() {
+            self.send_ack(AckKind::PubRel, id, Reason::SUCCESS);
+            assert_eq!(self.answer(AckKind::PubComp, id).reason, Reason::SUCCESS);
+        }
+        answer
+    }
+
+    /// Publishes at QoS 1, which must not be refused.
+    #[track_caller]
+    pub fn persist(&mut self, topic: &str, payload: impl AsRef<[u8]>) {
+        self.persist_with(topic, payload, &[]);
+    }
+
+    #[track_caller]
+    pub fn persist_with(
+        &mut self,
+        topic: &str,
+        payload: impl AsRef<[u8]>,
+        properties: &[Property<'_>],
+    ) {
+        let answer = self.try_publish_at(QoS::AtLeastOnce, topic, payload, properties);
+        assert!(!answer.reason.is_error(), "{answer:?}");
+    }
+
+    #[track_caller]
+    pub fn send_ack(&mut self, kind: AckKind, id: NonZeroU16, reason: Reason) {
+        self.send(Packet::Ack(Ack::new(kind, id, reason)));
+    }
+
+    /// The next packet, which must be of this kind and for this identifier.
+    #[track_caller]
+    pub fn answer(&mut self, kind: AckKind, id: NonZeroU16) -> Answer {
+        match self.receive() {
+            Some(Packet::Ack(ack)) if (ack.kind, ack.id) == (kind, id) => Answer {
+                reason: ack.reason,
+                text: ack.properties.reason_string().unwrap_or_default().into(),
+            },
+            other => panic!("expected {kind:?} for {id}, got {other:?}"),
+        }
+    }
+
+    /// Acknowledges a message as its QoS demands. At QoS 2 the next packet must be the PUBREL.
+    #[track_caller]
+    pub fn accept(&mut self, message: &Delivery) {
+        match (message.qos, message.id) {
+            (QoS::ExactlyOnce, Some(id)) => {
+                self.send_ack(AckKind::PubRec, id, Reason::SUCCESS);
+                self.answer(AckKind::PubRel, id);
+                self.send_ack(AckKind::PubComp, id, Reason::SUCCESS);
+            }
+            (_, Some(id)) => self.send_ack(AckKind::PubAck, id, Reason::SUCCESS),
+            (_, None) => {}
+        }
+    }
+
+    /// Receives `count` messages, accepting each as it comes.
+    #[track_caller]
+    pub fn take(&mut self, count: usize) -> Vec<Delivery> {
+        let mut messages = Vec::new();
+        for _ in 0..count {
+            let message = self.message();
+            self.accept(&message);
+            messages.push(message);
+        }
+        messages
+    }
+
+    /// Every message that queues have for this client now, as far as its credit goes. The spool
+    /// has also stored all that this client sent before.
+    ///
+    /// It takes two UNSUBSCRIBEs that only the spool can answer, because the first answer may
+    /// leave in the same round as the messages, and ahead of them.
+    #[track_caller]
+    pub fn settle_queues(&mut self) -> Vec<Delivery> {
+        let mut messages = Vec::new();
+        for _ in 0..2 {
+            self.send_unsubscribe("$queue/never subscribed");
+            loop {
+                match self.receive() {
+                    Some(Packet::Publish(publish)) => messages.push(publish.into()),
+                    Some(Packet::UnsubAck(_)) => break,
+                    other => panic!("expected PUBLISH or UNSUBACK, got {other:?}"),
+                }
+            }
+        }
+        messages
+    }
+
+    /// Subscribes, which must be granted at `qos`.
+    #[track_caller]
+    pub fn subscribe_at(&mut self, filter: &str, qos: QoS) {
+        assert_eq!(
+            self.subscribe_with(filter, at(qos), &[]),
+            Reason(qos as u8),
+            "{filter}"
+        );
     }
 
     /// Subscribes, which must be granted.

@@ -1,14 +1,18 @@
 //! A broker on a free loopback port. Consecutive connections go to different shards.
 
+use std::fs;
 use std::net::SocketAddr;
 use std::num::NonZeroUsize;
+use std::thread;
+use std::time::{Duration, Instant};
 
 use tempfile::TempDir;
 use tokio::runtime::{Builder, Runtime};
 use topicmesh_broker::{Broker, Limits, Listener, Settings, Shards};
 use topicmesh_mqtt::{Connect, Property, Version};
+use topicmesh_resource::{Queue, QueueStatus};
 
-use crate::client::{Client, hello, list};
+use crate::client::{Client, PATIENCE, hello, list};
 
 pub const SHARDS: usize = 3;
 
@@ -16,22 +20,24 @@ pub const SHARDS: usize = 3;
 pub struct Node {
     pub broker: Broker,
     pub address: SocketAddr,
-    #[allow(dead_code, reason = "only the HTTP port's tests run more on it")]
     pub runtime: Runtime,
-    _shards: Shards,
-    _data: TempDir,
+    shards: Shards,
+    data: TempDir,
 }
 
 impl Node {
-    /// The only place where these tests start a broker.
     pub fn start_with(adjust: impl FnOnce(&mut Settings)) -> Self {
-        let data = TempDir::new().unwrap();
         let mut settings = Settings {
-            data_dir: data.path().into(),
             shards: NonZeroUsize::new(SHARDS).unwrap(),
             ..Settings::default()
         };
         adjust(&mut settings);
+        Self::start_in(TempDir::new().unwrap(), settings)
+    }
+
+    /// The only place where these tests start a broker.
+    fn start_in(data: TempDir, mut settings: Settings) -> Self {
+        settings.data_dir = data.path().into();
         let (broker, shards) = Broker::start(settings).unwrap();
         let runtime = Builder::new_multi_thread()
             .worker_threads(1)
@@ -45,8 +51,8 @@ impl Node {
             broker,
             address,
             runtime,
-            _shards: shards,
-            _data: data,
+            shards,
+            data,
         }
     }
 
@@ -56,6 +62,45 @@ impl Node {
 
     pub fn limited(adjust: impl FnOnce(&mut Limits)) -> Self {
         Self::start_with(|settings| adjust(&mut settings.limits))
+    }
+
+    /// Stops in good order, and starts again on the same data and another port. Drop the clients
+    /// first, or stopping waits for them.
+    pub fn restart(self) -> Self {
+        let settings = self.broker.settings().clone();
+        drop((self.runtime, self.shards));
+        Self::start_in(self.data, settings)
+    }
+
+    /// A second broker, started from what this one would leave if it were killed now.
+    pub fn after_crash(&self) -> Self {
+        let copy = TempDir::new().unwrap();
+        let files = fs::read_dir(self.data.path()).unwrap();
+        let mut names: Vec<_> = files.map(|file| file.unwrap().file_name()).collect();
+        // The log comes last, since the other files make claims about it and it may still grow.
+        names.sort_by_key(|name| name.to_string_lossy().ends_with(".log"));
+        for name in names {
+            let outcome = fs::copy(self.data.path().join(&name), copy.path().join(&name));
+            assert!(
+                outcome.is_ok() || !self.data.path().join(&name).exists(),
+                "{outcome:?}"
+            );
+        }
+        Self::start_in(copy, self.broker.settings().clone())
+    }
+
+    #[track_caller]
+    pub fn create_queue(&self, queue: Queue) {
+        self.runtime
+            .block_on(self.broker.admin().create_queue(queue))
+            .unwrap();
+    }
+
+    /// A queue's figures, if it exists. A session's queue is `#session/CLIENT`.
+    pub fn queue(&self, name: &str) -> Option<QueueStatus> {
+        self.runtime
+            .block_on(self.broker.admin().queue(name.into()))
+            .ok()
     }
 
     /// A connection that has sent nothing.
@@ -90,6 +135,22 @@ impl Node {
         })
     }
 
+    /// An MQTT 5 client that resumes its session, or begins one that never expires.
+    #[track_caller]
+    pub fn durable(&self, client_id: &str) -> Client {
+        self.resume(client_id, &[Property::SessionExpiryInterval(u32::MAX)])
+    }
+
+    /// An MQTT 5 client without Clean Start.
+    #[track_caller]
+    pub fn resume(&self, client_id: &str, properties: &[Property<'_>]) -> Client {
+        self.connect(Connect {
+            clean_start: false,
+            properties: list(properties).as_properties(),
+            ..hello(client_id)
+        })
+    }
+
     #[track_caller]
     pub fn subscriber(&self, filter: &str) -> Client {
         let mut client = self.client();
@@ -110,4 +171,14 @@ impl Node {
 pub fn listen(runtime: &Runtime) -> Listener {
     let _context = runtime.enter();
     Listener::bind(([127, 0, 0, 1], 0).into()).unwrap()
+}
+
+/// Waits for something that the broker announces to no client.
+#[track_caller]
+pub fn eventually(mut condition: impl FnMut() -> bool) {
+    let deadline = Instant::now() + PATIENCE;
+    while !condition() {
+        assert!(Instant::now() < deadline, "it never happened");
+        thread::sleep(Duration::from_millis(5));
+    }
 }
