@@ -1,6 +1,7 @@
 //! What may enter the broker. Every message passes [`admit`], whichever route brings it.
 
 use topicmesh_message::{Message, Origin};
+use topicmesh_resource::DEAD_MESSAGE_QUEUE;
 use topicmesh_spool::Refused;
 use topicmesh_topic::{Filter, Invalid, Topic};
 
@@ -25,6 +26,8 @@ pub enum Refusal {
     MessageTooLarge { bytes: usize, limit: usize },
     #[error("clients may not publish on topics that start with {0}")]
     ReservedTopic(String),
+    #[error("only the broker puts messages on {DEAD_MESSAGE_QUEUE}; send to another queue")]
+    DeadMessageQueue,
     #[error("there is no queue named {0}")]
     UnknownQueue(String),
     #[error("a client may subscribe within its own inbox, but to no other network topic")]
@@ -64,7 +67,7 @@ impl Refusal {
             | Self::LongClientId
             | Self::TinyPacketLimit => "CONNECT_REFUSED",
             Self::MessageTooLarge { .. } => "MESSAGE_TOO_LARGE",
-            Self::ReservedTopic(_) => "PUBLISH_DENIED",
+            Self::ReservedTopic(_) | Self::DeadMessageQueue => "PUBLISH_DENIED",
             Self::UnknownQueue(_) => "UNKNOWN_QUEUE",
             Self::ForeignInbox | Self::NotMonitor | Self::QueuePermission(_) => "SUBSCRIBE_DENIED",
             Self::Filter(_) | Self::TooManySubscriptions(_) => "SUBSCRIPTION_LIMIT",
@@ -103,8 +106,16 @@ fn admit_reserved(topic: Topic<'_>) -> Result<(), Refusal> {
             Err(Refusal::ReservedTopic(first.into()))
         }
         "$event" => Err(Refusal::NoCatalog),
+        _ if topic.queue_name().is_some_and(names_dead_message_queue) => {
+            Err(Refusal::DeadMessageQueue)
+        }
         _ => Ok(()),
     }
+}
+
+/// MQTT clients write its `#` as `%23`, since they refuse to send one inside a level.
+pub fn names_dead_message_queue(name: &str) -> bool {
+    name == DEAD_MESSAGE_QUEUE || name.strip_prefix("%23") == DEAD_MESSAGE_QUEUE.strip_prefix('#')
 }
 
 /// Decides whether a client that has not logged in may connect, and then whether it is an administrator.

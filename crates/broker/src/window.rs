@@ -45,6 +45,11 @@ impl Window {
     }
 
     #[inline]
+    pub fn width(&self) -> u16 {
+        self.width
+    }
+
+    #[inline]
     pub fn has_room(&self) -> bool {
         self.slots.len() - usize::from(self.reserved) < usize::from(self.width)
     }
@@ -80,19 +85,23 @@ impl Window {
         }
     }
 
-    /// Keeps an identifier from an earlier connection, for the message that had it.
-    pub fn reserve(&mut self, id: NonZeroU16) {
-        let is_new = self
-            .slots
-            .try_insert(
-                id,
-                Slot {
-                    awaits: None,
-                    source: None,
-                },
-            )
-            .is_ok();
-        self.reserved += u16::from(is_new);
+    /// Keeps an identifier from an earlier connection for the message that had it, and says
+    /// whether it could. Some must stay free, however many messages a client has left unanswered.
+    pub fn reserve(&mut self, id: NonZeroU16) -> bool {
+        let slot = Slot {
+            awaits: None,
+            source: None,
+        };
+        let is_kept = self.reserved < 2 * WIDEST && self.slots.try_insert(id, slot).is_ok();
+        self.reserved += u16::from(is_kept);
+        is_kept
+    }
+
+    /// Whether a message is yet to be sent again under this identifier.
+    pub fn is_reserved(&self, id: NonZeroU16) -> bool {
+        self.slots
+            .get(&id)
+            .is_some_and(|slot| slot.awaits.is_none())
     }
 
     /// Keeps an identifier for which PUBREL is sent, until PUBCOMP comes.

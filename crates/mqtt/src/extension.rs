@@ -24,6 +24,8 @@ pub const DEAD_QUEUE: &str = "topicmesh-dead-queue";
 pub const SELECTOR: &str = "topicmesh-selector";
 /// On SUBSCRIBE: `true` creates each queue that it names, to last as long as the connection.
 pub const TEMPORARY: &str = "topicmesh-temporary";
+/// On SUBSCRIBE: how many more messages each queue that it names may deliver.
+pub const CREDIT: &str = "topicmesh-credit";
 
 /// What a publisher's user property means. Those that only a queue may set mean nothing, so that a
 /// consumer can publish a message again as it got it, and nobody can forge them.

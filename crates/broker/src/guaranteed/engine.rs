@@ -151,11 +151,13 @@ impl Engine {
         self.leader.now = wall_clock();
         let first_new = self.leader.state.next_message_id();
         self.ring_sessions(round);
+        self.store_wills(round)?;
         for input in inputs {
             match input {
-                Input::Submission(submission) => self.take(submission, round)?,
+                Input::Submission(submission) => self.take(submission, &submission.bytes, round)?,
                 Input::Task(task) => mem::replace(task, Box::new(|_, _| Ok(())))(self, round)?,
             }
+            self.store_wills(round)?;
         }
         self.leader.ring(&mut self.store, ROUND_BUDGET)?;
         self.offer(round)?;
@@ -163,7 +165,27 @@ impl Engine {
         Ok(())
     }
 
-    fn take<'t>(&mut self, submission: &'t Submission, round: &mut Round<'t>) -> io::Result<()> {
+    /// Puts the wills that have just fired on their queues, in the entry that clears them.
+    fn store_wills(&mut self, round: &mut Round<'_>) -> io::Result<()> {
+        // A will can overflow a session, which fires that one's.
+        while !round.turn.submission().is_empty() {
+            let wills = mem::take(round.turn.submission());
+            self.take(
+                &wills,
+                round.turn.arena.alloc_slice_copy(&wills.bytes),
+                round,
+            )?;
+        }
+        Ok(())
+    }
+
+    /// `bytes` is the submission's, where it lasts for the whole round.
+    fn take<'t>(
+        &mut self,
+        submission: &Submission,
+        bytes: &'t [u8],
+        round: &mut Round<'t>,
+    ) -> io::Result<()> {
         let (mut from, mut audience): (Option<&Arc<Client>>, _) = (None, Audience::default());
         for request in &submission.requests {
             match (request, from) {
@@ -175,19 +197,13 @@ impl Engine {
                     };
                 }
                 (Request::Publish { content, receipt }, _) => {
-                    self.publish(
-                        from,
-                        &submission.bytes[content.clone()],
-                        *receipt,
-                        audience,
-                        round,
-                    )?;
+                    self.publish(from, &bytes[content.clone()], *receipt, audience, round)?;
                 }
                 (_, None) => unreachable!("only publishes come from the broker itself"),
                 (Request::Overflow { content, ids }, Some(client)) => {
                     self.overflow(
                         client,
-                        &submission.bytes[content.clone()],
+                        &bytes[content.clone()],
                         &submission.subscription_ids[ids.clone()],
                         round,
                     )?;
@@ -198,11 +214,11 @@ impl Engine {
                 }
                 (Request::Credit, Some(client)) => self.offer_more(client),
                 (Request::Answer(_), Some(client)) if self.presences.is_halted(client) => {}
-                (Request::Answer(bytes), Some(client)) => {
+                (Request::Answer(answer), Some(client)) => {
                     round.must_commit = true;
-                    round.turn.answer(client, |out| {
-                        out.extend_from_slice(&submission.bytes[bytes.clone()])
-                    });
+                    round
+                        .turn
+                        .answer(client, |out| out.extend_from_slice(&bytes[answer.clone()]));
                 }
                 (Request::Open(opening), Some(client)) => self.open(client, opening, round),
                 (Request::Change(change), Some(client)) => {
@@ -267,6 +283,10 @@ impl Engine {
     }
 
     fn maintain(&mut self) -> io::Result<()> {
+        // Only upkeep frees a full disk, or finds out that the disk has failed.
+        if self.store.is_refusing() {
+            self.maintain_at.get_or_insert_with(Instant::now);
+        }
         if self.commit_by.is_none() && self.maintain_at.is_some_and(|due| due <= Instant::now()) {
             let pause = self
                 .store

@@ -4,12 +4,14 @@
 //! arrived, commit the resulting entry, and only then acknowledge and deliver. What arrives during
 //! one sync is the next round's batch.
 
+mod absence;
 mod admin;
 mod consumers;
 mod engine;
 mod intake;
 mod presence;
 mod publish;
+mod resumption;
 mod sessions;
 mod submission;
 mod subscriptions;

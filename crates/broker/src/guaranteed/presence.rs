@@ -33,6 +33,8 @@ pub(super) struct Presence {
     pub is_stored: bool,
     /// It is being disconnected over a refusal, so what it sent afterwards is ignored.
     pub is_halted: bool,
+    /// Its CONNECT was refused, so it has no will.
+    pub is_turned_away: bool,
     /// Its flows from other queues, by subscription key.
     pub bindings: HashMap<String, FlowId>,
     /// Flows that it has unsubscribed from, and still owes acknowledgements.
@@ -74,6 +76,7 @@ impl Presences {
                 session: None,
                 is_stored: false,
                 is_halted: false,
+                is_turned_away: false,
                 bindings: HashMap::new(),
                 retired: Vec::new(),
                 temporary_queues: Vec::new(),

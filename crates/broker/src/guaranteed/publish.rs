@@ -32,7 +32,7 @@ impl Engine {
         publisher: Option<&Arc<Client>>,
         content: &'t [u8],
         receipt: Option<NonZeroU16>,
-        audience: Audience<'t>,
+        audience: Audience<'_>,
         round: &mut Round<'t>,
     ) -> io::Result<()> {
         if publisher.is_some_and(|client| self.presences.is_halted(client)) {
@@ -133,7 +133,12 @@ impl Engine {
 
     /// Records one step of a QoS 2 handshake.
     pub(super) fn exchange(&mut self, client: &Arc<Client>, packet: NonZeroU16, step: Exchange) {
-        let presence = self.presences.of(client);
+        let presence = match step {
+            Exchange::Received => Some(self.presences.of(client)),
+            // A delivery may be given up after its client has gone.
+            _ => self.presences.clients.get_mut(&client.session),
+        };
+        let Some(presence) = presence else { return };
         match (presence.stored_session(), step) {
             (Some(queue), _) => self.leader.state.execute(Command::Exchange {
                 queue,

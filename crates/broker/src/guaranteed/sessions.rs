@@ -1,13 +1,11 @@
 //! Stored sessions: beginning, resuming, parking and ending them.
 
 use std::io;
-use std::num::NonZeroU16;
 use std::sync::Arc;
 
 use topicmesh_message::{Mode, Origin};
-use topicmesh_mqtt::AckKind;
 use topicmesh_resource::QueueKind;
-use topicmesh_spool::{Command, Millis, QueueId, Refused, SESSION_PREFIX, Session};
+use topicmesh_spool::{Command, QueueId, Refused, SESSION_PREFIX};
 
 use super::engine::{Engine, Round};
 use super::presence::Role;
@@ -15,10 +13,7 @@ use crate::admission::Refusal;
 use crate::client::{Client, InboxId};
 use crate::ending::Ending;
 use crate::events::Subject;
-use crate::mqtt::{Opening, Will, continue_exchange};
-
-/// How many sessions one round expires.
-const EXPIRIES_AT_ONCE: usize = 1024;
+use crate::mqtt::{Opening, Will};
 
 impl Engine {
     /// Puts what was stored into the routes, and drops what ended with the last process.
@@ -77,6 +72,7 @@ impl Engine {
             round
                 .turn
                 .answer(client, |out| opening.refuse(client, &refusal, out));
+            self.presences.of(client).is_turned_away = true;
             return self.halt(client, Ending::NotOpened(refusal), round);
         }
         opening.welcome(client, stored.is_some());
@@ -94,9 +90,12 @@ impl Engine {
             seconds: opening.expiry,
             left_at: None,
         });
-        self.leader
-            .state
-            .execute(Command::SetWill { queue, will: None });
+        // Stored now, so that it fires even if it is the broker that fails.
+        self.clear_will(queue);
+        opening
+            .will
+            .iter()
+            .for_each(|will| _ = self.keep_will(queue, will));
         self.presences.of(client).is_stored = true;
         self.attach(client, queue);
         self.resume_exchanges(client, queue, round);
@@ -127,25 +126,27 @@ impl Engine {
         round: &mut Round<'_>,
     ) -> io::Result<()> {
         let kept = self.detach(client, round)?;
-        self.presences.clients.remove(&client.session);
-        match kept {
-            Some(queue) if expiry > 0 => {
-                let now = self.leader.now;
-                let will = will.map(|will| (now + Millis::from(will.delay) * 1000, &*will.content));
+        let presence = self.presences.clients.remove(&client.session);
+        let mut will = will.filter(|_| presence.is_some_and(|presence| !presence.is_turned_away));
+        if let Some(queue) = kept {
+            let waits =
+                |will: &mut &Will| expiry > 0 && will.delay > 0 && self.keep_will(queue, will);
+            if will.take_if(waits).is_none() {
+                self.clear_will(queue);
+            }
+            if expiry > 0 {
                 self.leader.state.execute(Command::SetExpiry {
                     queue,
                     seconds: expiry,
-                    left_at: Some(now),
+                    left_at: Some(self.leader.now),
                 });
-                self.leader.state.execute(Command::SetWill { queue, will });
                 self.session_timers.extend(self.timers(queue));
+            } else {
+                self.end_session(queue, round);
             }
-            _ => {
-                kept.into_iter()
-                    .for_each(|queue| self.end_session(queue, round));
-                will.into_iter()
-                    .for_each(|will| Will::fire(&will.content, Origin::Spool, &mut round.turn));
-            }
+        }
+        if let Some(will) = will {
+            Will::fire(&will.content, Origin::Spool, &mut round.turn);
         }
         round.must_commit = true;
         let client = client.clone();
@@ -155,22 +156,6 @@ impl Engine {
             engine.node.remove_client(&client);
         });
         Ok(())
-    }
-
-    /// Fires the wills that are due, and ends the sessions that have expired.
-    pub(super) fn ring_sessions(&mut self, round: &mut Round<'_>) {
-        for _ in 0..EXPIRIES_AT_ONCE {
-            let now = self.leader.now;
-            let Some(&(due, queue)) = self.session_timers.first().filter(|timer| timer.0 <= now)
-            else {
-                break;
-            };
-            self.session_timers.remove(&(due, queue));
-            match self.leader.state.session(queue).and_then(expires_at) {
-                Some(end) if end <= now => self.end_session(queue, round),
-                _ => self.fire_will(queue, round),
-            }
-        }
     }
 
     /// Ends whoever a full queue belongs to, so that they learn of the gap.
@@ -214,6 +199,8 @@ impl Engine {
             let client = self.presences.clients[connected].client.clone();
             self.halt(&client, ending.clone(), round);
             self.detach(&client, round)?;
+            // The connection knows whether its will still stands, and hands it in when it closes.
+            self.clear_will(queue);
         }
         self.end_session(queue, round);
         Ok(())
@@ -279,8 +266,10 @@ impl Engine {
             presence.session.take(),
             std::mem::take(&mut presence.resend),
         );
-        presence.bindings.clear();
         presence.retired.clear();
+        for (_, flow) in presence.bindings.drain() {
+            self.node.routes.write().attend(flow.queue, false);
+        }
         for queue in temporary {
             flows
                 .iter()
@@ -306,45 +295,8 @@ impl Engine {
         Ok(Some(flow.queue))
     }
 
-    /// Section 4.4: what was unacknowledged goes out again under its old identifier.
-    fn resume_exchanges(&mut self, client: &Arc<Client>, queue: QueueId, round: &mut Round<'_>) {
-        let (state, mut resend) = (
-            &self.leader.state,
-            self.resends.remove(&queue).unwrap_or_default(),
-        );
-        let Some((session, held)) = state.session(queue).zip(state.queue(queue)) else {
-            return;
-        };
-        let packets = |packet: &u16| NonZeroU16::new(*packet);
-        resend.extend(
-            session
-                .assigned
-                .iter()
-                .filter_map(|(&id, packet)| Some((id, (packets(packet)?, Mode::ExactlyOnce)))),
-        );
-        resend.retain(|&id, _| held.find(id).is_some());
-        let mut egress = client.egress.lock();
-        resend
-            .values()
-            .for_each(|&(packet, _)| egress.window.reserve(packet));
-        session
-            .released
-            .iter()
-            .filter_map(packets)
-            .for_each(|packet| egress.window.await_completion(packet));
-        drop(egress);
-        round.turn.answer(client, |out| {
-            session
-                .released
-                .iter()
-                .filter_map(packets)
-                .for_each(|packet| continue_exchange(client, AckKind::PubRel, packet, out));
-        });
-        self.presences.of(client).resend = resend;
-    }
-
     /// Ends a session that has no connection.
-    fn end_session(&mut self, queue: QueueId, round: &mut Round<'_>) {
+    pub(super) fn end_session(&mut self, queue: QueueId, round: &mut Round<'_>) {
         self.timers(queue)
             .for_each(|timer| _ = self.session_timers.remove(&timer));
         self.fire_will(queue, round);
@@ -356,32 +308,4 @@ impl Engine {
             .set_stored(&self.client_name(queue), None);
         self.delete_queue(queue, &Ending::QueueDeleted, round);
     }
-
-    fn fire_will(&mut self, queue: QueueId, round: &mut Round<'_>) {
-        if let Some((_, content)) = self
-            .leader
-            .state
-            .session(queue)
-            .and_then(|session| session.will.as_ref())
-        {
-            Will::fire(content, Origin::Spool, &mut round.turn);
-            self.leader
-                .state
-                .execute(Command::SetWill { queue, will: None });
-        }
-    }
-
-    fn timers(&self, queue: QueueId) -> impl Iterator<Item = (Millis, QueueId)> + use<> {
-        let session = self.leader.state.session(queue);
-        let will = session.and_then(|session| Some(session.will.as_ref()?.0));
-        [session.and_then(expires_at), will]
-            .into_iter()
-            .flatten()
-            .map(move |due| (due, queue))
-    }
-}
-
-fn expires_at(session: &Session) -> Option<Millis> {
-    let left_at = session.left_at.filter(|_| session.expiry != u32::MAX)?;
-    Some(left_at + Millis::from(session.expiry) * 1000)
 }

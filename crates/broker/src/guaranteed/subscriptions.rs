@@ -40,10 +40,11 @@ impl Engine {
                     verdicts.unsubscribed(self.unsubscribe(client, &wish, None)?)
                 }
                 Ok(wish) => match self.check(client, &wish, stored, change.is_temporary) {
-                    Ok(()) => verdicts.subscribed(
-                        &stored.text,
-                        self.subscribe(client, &wish, stored)?.map(|()| wish.grant),
-                    ),
+                    Ok(()) => {
+                        let outcome = self.subscribe(client, &wish, stored)?;
+                        self.set_credit(client, &wish, change.credit);
+                        verdicts.subscribed(&stored.text, outcome.map(|()| wish.grant));
+                    }
                     Err(refusal) => verdicts.refuse(refusal),
                 },
             }
@@ -290,6 +291,7 @@ impl Engine {
             grants.remove(filter, ());
         }
         if let Some(flow) = presence.bindings.remove(&key) {
+            self.node.routes.write().attend(flow.queue, false);
             self.retire(flow)?;
         }
         if successor.is_none_or(|new| {
@@ -414,6 +416,7 @@ impl Engine {
                 .expect("it is installed or checked"),
             selector,
         );
+        self.node.routes.write().attend(flow.queue, true);
         self.presences.add_flow(client, flow, role);
         self.presences.of(client).bindings.insert(wish.key(), flow);
     }

@@ -85,6 +85,9 @@ impl Session {
         let slot = egress.window.close(id, ack.kind)?;
         if goes_on && slot.is_some() {
             egress.window.await_completion(id);
+        } else if goes_on && egress.window.is_reserved(id) {
+            // A PUBREL now would make the coming repeat look like a new message.
+            return Ok(());
         }
         drop(egress);
 

@@ -26,6 +26,8 @@ pub struct Opening {
     pub clean_start: bool,
     /// For how many seconds the session is to outlast the connection.
     pub expiry: u32,
+    /// Its will, if the session is to outlast the connection.
+    pub will: Option<Box<Will>>,
     capabilities: PropertyList,
 }
 
@@ -105,6 +107,7 @@ pub fn accept<'t>(
         Opening {
             clean_start: connect.clean_start,
             expiry,
+            will: will.as_ref().filter(|_| expiry > 0).cloned(),
             capabilities,
         },
         Outbound::new(connect, aliases),

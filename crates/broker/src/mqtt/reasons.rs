@@ -11,6 +11,7 @@ pub fn of(refusal: &Refusal) -> Reason {
     match refusal {
         Refusal::Anonymous
         | Refusal::ReservedTopic(_)
+        | Refusal::DeadMessageQueue
         | Refusal::ForeignInbox
         | Refusal::NotMonitor
         | Refusal::QueuePermission(_) => Reason::NOT_AUTHORIZED,
@@ -18,7 +19,7 @@ pub fn of(refusal: &Refusal) -> Reason {
         Refusal::LongClientId => Reason::CLIENT_IDENTIFIER_NOT_VALID,
         Refusal::MessageTooLarge { .. } | Refusal::TinyPacketLimit => Reason::PACKET_TOO_LARGE,
         Refusal::Spool(Refused::Queue {
-            obstacle: Obstacle::Shut,
+            obstacle: Obstacle::Shut | Obstacle::NotSelected,
             ..
         })
         | Refusal::UnknownQueue(_)

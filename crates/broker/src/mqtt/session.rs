@@ -72,10 +72,8 @@ impl Session {
         let (node, client) = (turn.node, &self.client);
         turn.flush();
         node.unsubscribe_all(client);
-        if let Some(will) = self
-            .will
-            .take_if(|will| will.delay == 0 || self.expiry == 0)
-        {
+        // The spool fires the wills of the clients that it knows, since it may be ignoring them.
+        if let Some(will) = self.will.take_if(|_| !client.spool.is_known.load(SeqCst)) {
             Will::fire(&will.content, Origin::Mqtt(client.session), turn);
             turn.flush();
         }

@@ -33,6 +33,8 @@ pub struct Change {
     pub filters: Vec<StoredSubscription>,
     /// Whether the queues that it names are to be created, and to end with the connection.
     pub is_temporary: bool,
+    /// How many more messages the queues that it names may deliver.
+    pub credit: u64,
 }
 
 /// The answer to a SUBSCRIBE or UNSUBSCRIBE, as it is put together.
@@ -86,7 +88,11 @@ impl Session {
                 });
             }
             let is_temporary = user_property(properties, extension::TEMPORARY) == Some("true");
+            let credit = user_property(properties, extension::CREDIT)
+                .map_or(Ok(u64::MAX), str::parse)
+                .map_err(|_| Violation::Property("topicmesh-credit must be a whole number"))?;
             let change = Change {
+                credit,
                 verdicts,
                 filters: kept,
                 is_temporary,

@@ -8,6 +8,7 @@ use crate::events::Subject;
 use crate::turn::Turn;
 
 /// A message to publish for a client that goes without saying so.
+#[derive(Clone)]
 pub struct Will {
     /// In the spool's encoding.
     pub content: Box<[u8]>,

@@ -8,7 +8,7 @@ use topicmesh_resource::DEAD_MESSAGE_QUEUE;
 use topicmesh_spool::StoredSubscription;
 use topicmesh_topic::{Invalid, MQTT_QUEUE_PREFIX, Subscription, Syntax};
 
-use crate::admission::Refusal;
+use crate::admission::{Refusal, names_dead_message_queue};
 use crate::routing::Grant;
 
 #[derive(Clone)]
@@ -43,15 +43,9 @@ impl<'a> Wish<'a> {
             no_local: options.no_local,
         };
         let target = match text.strip_prefix(MQTT_QUEUE_PREFIX) {
+            Some(name) if names_dead_message_queue(name) => Target::Queue(DEAD_MESSAGE_QUEUE),
             Some(name) if topicmesh_topic::forbidden_character(name).is_none() => {
-                // MQTT clients refuse to send a filter with `#` inside a level.
-                let is_dead_queue =
-                    name.strip_prefix("%23") == DEAD_MESSAGE_QUEUE.strip_prefix('#');
-                Target::Queue(if is_dead_queue {
-                    DEAD_MESSAGE_QUEUE
-                } else {
-                    name
-                })
+                Target::Queue(name)
             }
             _ => match Subscription::parse(text, Syntax::Mqtt) {
                 Ok(parsed) if parsed.share.is_some() && options.no_local => {

@@ -76,7 +76,9 @@ impl Audience {
                 &mut self.rotation[group as usize],
                 routes.shares.group(group),
             );
-            let hands = group.members.len() + usize::from(group.queue.is_some());
+            // Messages wait for absent members only while nobody else is there to take them.
+            let takes_part = |queue| group.members.is_empty() || routes.queues.is_attended(queue);
+            let hands = group.members.len() + usize::from(group.queue.is_some_and(takes_part));
             let lag = |member: &Member| routes.clients[member.slot as usize].outlet.lag();
             let candidates = (0..hands.min(MEMBERS_TRIED)).map(|step| (*turn + step) % hands);
             let chosen = candidates.min_by_key(|&at| group.members.get(at).map_or(0, lag));

@@ -20,6 +20,8 @@ pub(super) struct Queues {
     by_id: HashMap<QueueId, u32>,
     /// The inbox of each stored session, by client id.
     sessions: HashMap<Arc<str>, InboxId>,
+    /// How many connected clients are subscribed to each queue, if any are.
+    attendance: HashMap<QueueId, usize>,
 }
 
 pub(super) struct QueueRoute {
@@ -29,6 +31,10 @@ pub(super) struct QueueRoute {
 }
 
 impl Queues {
+    pub fn is_attended(&self, id: QueueId) -> bool {
+        self.attendance.contains_key(&id)
+    }
+
     fn slot(&mut self, id: QueueId) -> u32 {
         *self
             .by_id
@@ -98,6 +104,15 @@ impl Routes {
                 self.index_mut(vpn).insert(filter, holder, Grant::default());
             }
             None => self.remove_queue(id),
+        }
+    }
+
+    /// Notes that a client has begun to consume a queue, or has stopped.
+    pub fn attend(&mut self, id: QueueId, has_come: bool) {
+        let count = self.queues.attendance.entry(id).or_default();
+        *count = if has_come { *count + 1 } else { *count - 1 };
+        if *count == 0 {
+            self.queues.attendance.remove(&id);
         }
     }
 

@@ -5,6 +5,7 @@ use std::num::NonZeroU16;
 
 use arrayvec::ArrayVec;
 use topicmesh_message::{Message, Mode};
+use topicmesh_spool::QueueId;
 use topicmesh_topic::Walk;
 
 use super::audience::{Audience, Recipient};
@@ -18,6 +19,8 @@ use crate::mqtt::acknowledge;
 pub struct Router {
     walk: Walk,
     audience: Audience,
+    /// The audience's queues before any share is dealt.
+    undealt: Vec<QueueId>,
 }
 
 /// Messages to route, and where they go.
@@ -77,12 +80,13 @@ impl Router {
                 batch.send(run, audience);
                 continue;
             }
-            let (recipients, queues) = (audience.recipients.len(), audience.queues.clone());
+            let recipients = audience.recipients.len();
+            self.undealt.clone_from(&audience.queues);
             for message in run.range() {
                 audience.deal(routes);
                 batch.send(Run::single(message), audience);
                 audience.recipients.truncate(recipients);
-                audience.queues.clone_from(&queues);
+                audience.queues.clone_from(&self.undealt);
             }
         }
         next

@@ -149,6 +149,20 @@ impl<'a> Publish<'a> {
     }
 }
 
+impl AckKind {
+    /// Whether the standard allows this reason code in this packet.
+    #[inline]
+    pub fn can_carry(self, reason: Reason) -> bool {
+        match self {
+            Self::PubAck | Self::PubRec => matches!(
+                reason.0,
+                0 | 0x10 | 0x80 | 0x83 | 0x87 | 0x90 | 0x91 | 0x97 | 0x99
+            ),
+            Self::PubRel | Self::PubComp => matches!(reason.0, 0 | 0x92),
+        }
+    }
+}
+
 impl<'a> Ack<'a> {
     /// An acknowledgement without properties.
     pub fn new(kind: AckKind, id: NonZeroU16, reason: Reason) -> Self {
@@ -169,13 +183,7 @@ impl<'a> Ack<'a> {
     ) -> Result<Self, Violation> {
         let id = body.packet_id()?;
         let (reason, properties) = read_outcome(body, version, place::ACK)?;
-        let allowed: &[u8] = match kind {
-            AckKind::PubAck | AckKind::PubRec => {
-                &[0, 0x10, 0x80, 0x83, 0x87, 0x90, 0x91, 0x97, 0x99]
-            }
-            AckKind::PubRel | AckKind::PubComp => &[0, 0x92],
-        };
-        if reason != Reason::SUCCESS && !allowed.contains(&reason.0) {
+        if !kind.can_carry(reason) {
             return Err(Violation::Protocol(
                 "this packet cannot carry that reason code",
             ));

@@ -20,7 +20,7 @@ pub struct Session {
     pub expiry: u32,
     /// When its last connection ended, unless that was still open at the last entry.
     pub left_at: Option<Millis>,
-    /// A will that is waiting out its delay: when it is due, and its content.
+    /// Its will: how long after the connection ends it is due, and its content.
     pub will: Option<(Millis, Box<[u8]>)>,
     /// Its subscriptions, by key.
     pub subscriptions: BTreeMap<Box<str>, StoredSubscription>,
@@ -56,13 +56,24 @@ impl Session {
         }
     }
 
+    /// When it ends, unless it is connected or lasts for ever.
+    pub fn expires_at(&self) -> Option<Millis> {
+        let left_at = self.left_at.filter(|_| self.expiry != u32::MAX)?;
+        Some(left_at + Millis::from(self.expiry) * 1000)
+    }
+
+    /// When its will fires, unless it is connected or has none.
+    pub fn will_due_at(&self) -> Option<Millis> {
+        Some(self.left_at?.saturating_add(self.will.as_ref()?.0))
+    }
+
     pub(super) fn apply(&mut self, command: Command<'_>) {
         match command {
             Command::SetExpiry {
                 seconds, left_at, ..
             } => (self.expiry, self.left_at) = (seconds, left_at),
             Command::SetWill { will, .. } => {
-                self.will = will.map(|(due, content)| (due, content.into()))
+                self.will = will.map(|(delay, content)| (delay, content.into()))
             }
             Command::Subscribe {
                 key,
@@ -83,7 +94,10 @@ impl Session {
 
     /// The commands that rebuild it after `CreateSession`.
     pub(super) fn commands(&self, queue: QueueId) -> impl Iterator<Item = Command<'_>> {
-        let will = self.will.as_ref().map(|(due, content)| (*due, &**content));
+        let will = self
+            .will
+            .as_ref()
+            .map(|(delay, content)| (*delay, &**content));
         let subscriptions =
             self.subscriptions
                 .iter()
