@@ -101,6 +101,12 @@ impl Store {
         self.failure.is_none()
     }
 
+    /// Whether [`Store::has_room`] has found the disk full or failing. [`Store::maintain`] is then
+    /// due even if nothing has been committed: it frees what it can, or gives the error.
+    pub fn is_refusing(&self) -> bool {
+        self.failure.is_some() || self.space.is_full()
+    }
+
     /// Writes the pending entry, if there is one, and returns once it is synced.
     pub fn commit(&mut self, state: &mut State) -> Result<(), StoreError> {
         self.unless_failed(|store| store.write_pending(state))
