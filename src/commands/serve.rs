@@ -95,7 +95,10 @@ impl Serve {
             () = reloading => Ok(()),
             _ = terminate.recv() => Ok(()),
             _ = interrupt.recv() => Ok(()),
-            cause = shards.failure() => Err(miette!("{cause}")),
+            cause = shards.failure() => Err(miette!(
+                help = "mend the cause, run `topicmesh store check`, and start the broker again",
+                "the broker has stopped, because its storage failed: {cause}"
+            )),
         };
         info!("stopping");
         drop(shards);

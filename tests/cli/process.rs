@@ -33,7 +33,7 @@ pub struct Broker {
     pub mqtt: SocketAddr,
     pub http: SocketAddr,
     pub process: Process,
-    _data: TempDir,
+    pub data: TempDir,
 }
 
 impl Broker {
@@ -51,7 +51,7 @@ impl Broker {
             mqtt,
             http,
             process,
-            _data: data,
+            data,
         }
     }
 

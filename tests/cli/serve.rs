@@ -94,9 +94,13 @@ mod resources {
     use std::fs;
     use std::time::Instant;
 
-    use topicmesh_mqtt::Packet;
+    use rlimit::Resource;
+    use topicmesh_mqtt::{Packet, QoS};
 
     use super::*;
+
+    /// Connections that say nothing stay for the whole test.
+    const CROWDED: &str = "[node]\nshards = 2\n[limits]\nconnect_timeout = '10m'";
 
     /// A field of `/proc/PID/stat`, numbered as in proc(5).
     fn stat(broker: &Broker, field: usize) -> u64 {
@@ -119,25 +123,51 @@ mod resources {
         stat(broker, 23)
     }
 
+    /// Has clients of both ports take all the descriptors they can, and stay.
+    fn exhaust_descriptors(broker: &mut Broker) -> Vec<Client> {
+        const LIMIT: u64 = 100;
+        let process = broker.process.id().try_into().unwrap();
+        rlimit::prlimit(process, Resource::NOFILE, Some((LIMIT, LIMIT)), None).unwrap();
+        let mut crowd = Vec::new();
+        for _ in 0..LIMIT {
+            crowd.extend([broker.mqtt, broker.http].map(Client::open));
+        }
+        let complaint = broker.process.stderr.wait_for("ACCEPT_FAILED");
+        assert!(complaint.contains("ulimit -n"), "{complaint}");
+        crowd
+    }
+
+    #[test]
+    fn running_out_of_descriptors_leaves_storage_enough() {
+        const MESSAGES: u8 = 80;
+        let mut broker = serve(&format!("{CROWDED}\n[[queue]]\nname = 'q'"), &[]);
+        let mut early = connect(&broker);
+        let _crowd = exhaust_descriptors(&mut broker);
+
+        let payload = |n| vec![n; 1 << 20];
+        (0..MESSAGES).for_each(|n| early.persist("$queue/q", payload(n)));
+        early.subscribe_at("$queue/q", QoS::AtLeastOnce);
+        for n in 0..MESSAGES {
+            assert!(early.take(1)[0].payload == payload(n));
+        }
+        broker.process.signal("TERM");
+        drop(early);
+        broker.process.wait().succeeded();
+        let files = fs::read_dir(&broker.data).unwrap();
+        let names: Vec<_> = files.map(|file| file.unwrap().file_name()).collect();
+        for prefix in ["0000000002-", "checkpoint-"] {
+            let mut names = names.iter().map(|name| name.to_string_lossy());
+            assert!(names.any(|name| name.starts_with(prefix)), "no {prefix}");
+        }
+    }
+
     #[test]
     fn running_out_of_descriptors_neither_spins_nor_stops_it() {
-        let mut broker = serve("[node]\nshards = 2", &[]);
-        let (process, files) = (
-            broker.process.id().try_into().unwrap(),
-            rlimit::Resource::NOFILE,
-        );
-        rlimit::prlimit(process, files, Some((64, 64)), None).unwrap();
+        let mut broker = serve(CROWDED, &[]);
         let mut early = connect(&broker);
-        let crowd: Vec<_> = (0..80).map(|_| Client::open(broker.mqtt)).collect();
+        let crowd = exhaust_descriptors(&mut broker);
         let mut late = Client::open(broker.mqtt);
         late.send(Packet::Connect(hello("late")));
-        assert!(
-            broker
-                .process
-                .stderr
-                .wait_for("ACCEPT_FAILED")
-                .contains("ulimit -n")
-        );
 
         let (began, used) = (Instant::now(), processor_milliseconds(&broker));
         for _ in 0..4 {

@@ -1,6 +1,7 @@
 //! The data directory: `backup`, `restore`, `store check` and `store repair`.
 
-use std::fs;
+use std::fs::{self, File};
+use std::os::unix::fs::FileExt;
 
 use crate::site::Site;
 
@@ -17,6 +18,19 @@ fn site_with_messages() -> Site {
 fn browse(site: &Site) -> String {
     site.run(&["queue", "browse", "q", "--payload-only"])
         .succeeded()
+}
+
+/// Damages a stored payload, and returns the name of its file.
+fn flip_a_bit(site: &Site, payload: &[u8]) -> String {
+    let mut files = fs::read_dir(site.path("topicmesh-data")).unwrap().flatten();
+    let damaged = files.find(|file| {
+        let bytes = fs::read(file.path()).unwrap();
+        memchr::memmem::find(&bytes, payload).is_some_and(|at| {
+            let file = File::options().write(true).open(file.path()).unwrap();
+            file.write_all_at(&[bytes[at] ^ 1], at as u64).is_ok()
+        })
+    });
+    damaged.unwrap().file_name().into_string().unwrap()
 }
 
 #[test]
@@ -78,26 +92,36 @@ fn damage_is_named_by_check_and_set_aside_by_repair() {
     site.stop();
     assert_eq!(site.json(&["store", "check"])[0]["messages"], 3);
 
-    let files = fs::read_dir(site.path("topicmesh-data")).unwrap();
-    let damaged = files.map(|entry| entry.unwrap().path()).find(|path| {
-        let mut bytes = fs::read(path).unwrap_or_default();
-        let found = memchr::memmem::find(&bytes, b"second order");
-        found.is_some_and(|at| {
-            bytes[at] ^= 1;
-            fs::write(path, bytes).is_ok()
-        })
-    });
+    let damaged = flip_a_bit(&site, b"second order");
     let report = site
         .run(&["store", "check"])
         .failed_saying(&["store repair"]);
-    let damaged = damaged.unwrap();
-    assert!(
-        report.contains(damaged.file_name().unwrap().to_str().unwrap()),
-        "{report}"
-    );
+    assert!(report.contains(&damaged), "{report}");
+    site.spawn_serve(&[])
+        .finish()
+        .failed_saying(&[&damaged, "offset", "store repair"]);
 
     site.run(&["store", "repair"]).succeeded();
     site.run(&["store", "check"]).succeeded();
     site.start(&[]);
     assert_eq!(browse(&site), "first order\nthird order\n");
+}
+
+#[test]
+fn serve_exits_with_the_cause_when_it_reads_a_damaged_message() {
+    let mut site = site_with_messages();
+    let damaged = flip_a_bit(&site, b"second order");
+    site.run(&["queue", "browse", "q"])
+        .failed_saying(&["stopping"]);
+    let words = ["storage failed", &damaged, "offset", "store repair"];
+    site.broker().wait().failed_saying(&words);
+}
+
+#[test]
+fn serve_exits_with_the_cause_when_it_cannot_write() {
+    let mut site = site_with_messages();
+    fs::rename(site.path("topicmesh-data"), site.path("elsewhere")).unwrap();
+    site.run(&["pub", "t", "fourth order", "--persistent"]);
+    let words = ["storage failed", "cannot create", "topicmesh-data"];
+    site.broker().wait().failed_saying(&words);
 }

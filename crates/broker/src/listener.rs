@@ -1,7 +1,9 @@
 use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
+use std::os::fd::AsRawFd;
 use std::time::Duration;
 
+use rlimit::Resource;
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 
 use crate::broker::Broker;
@@ -11,7 +13,11 @@ const BACKLOG: u32 = 4096;
 /// How long to leave connections waiting in the kernel after running out of descriptors.
 const RETRY: Duration = Duration::from_millis(200);
 
-/// A listening socket that outlasts a shortage of file descriptors.
+/// No client is served on one of this many highest descriptors, so storage always finds one free.
+/// It needs up to 32 at once, backups included, and each listener takes two while it waits.
+const RESERVED_DESCRIPTORS: u64 = 48;
+
+/// A listening socket that outlasts a shortage of file descriptors, and leaves some for storage.
 #[derive(Debug)]
 pub struct Listener {
     socket: TcpListener,
@@ -44,19 +50,44 @@ impl Listener {
     /// The next connection. Failures are reported to `broker` and retried.
     pub async fn accept(&self, broker: &Broker) -> (TcpStream, SocketAddr) {
         loop {
-            match self.socket.accept().await {
+            match self.admit(broker).await {
                 Ok(connection) => return connection,
                 Err(error) if error.kind() == ErrorKind::ConnectionAborted => {}
-                Err(error) => {
-                    let detail = format!(
-                        "cannot accept connections on {}: {error}; new clients wait until others \
-                         leave or the limit on open files (`ulimit -n`) is raised",
-                        self.address
-                    );
-                    broker.report("ACCEPT_FAILED", None, &detail);
-                    tokio::time::sleep(RETRY).await;
-                }
+                Err(error) => self.pause(broker, &error.to_string()).await,
             }
         }
     }
+
+    /// Holds a connection back until it has a descriptor below the reserved ones. The kernel hands
+    /// out the lowest that is free, so a copy moves down as soon as another client has left.
+    async fn admit(&self, broker: &Broker) -> io::Result<(TcpStream, SocketAddr)> {
+        let (stream, peer) = self.socket.accept().await?;
+        if !is_reserved(&stream) {
+            return Ok((stream, peer));
+        }
+        let held = stream.into_std()?;
+        loop {
+            if let Some(copy) = held.try_clone().ok().filter(|copy| !is_reserved(copy)) {
+                return Ok((TcpStream::from_std(copy)?, peer));
+            }
+            self.pause(broker, "the last file descriptors are kept for storage")
+                .await;
+        }
+    }
+
+    async fn pause(&self, broker: &Broker, cause: &str) {
+        let detail = format!(
+            "cannot accept connections on {}: {cause}; new clients wait until others leave or the \
+             limit on open files (`ulimit -n`) is raised",
+            self.address
+        );
+        broker.report("ACCEPT_FAILED", None, &detail);
+        tokio::time::sleep(RETRY).await;
+    }
+}
+
+/// The limit is read each time, as it can be changed from outside.
+fn is_reserved(socket: &impl AsRawFd) -> bool {
+    let number = u64::from(socket.as_raw_fd().unsigned_abs());
+    (Resource::NOFILE.get_soft()).is_ok_and(|limit| number + RESERVED_DESCRIPTORS >= limit)
 }
