@@ -4,6 +4,7 @@
 #[path = "../../crates/broker/tests/broker/client.rs"]
 mod client;
 mod config;
+mod crashes;
 mod messaging;
 mod process;
 mod queues;

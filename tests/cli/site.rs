@@ -58,6 +58,11 @@ impl Site {
         broker.finish().succeeded();
     }
 
+    /// Ends the broker with SIGKILL.
+    pub fn kill(&mut self) {
+        self.broker = None;
+    }
+
     pub fn restart(&mut self, arguments: &[&str]) {
         self.stop();
         self.start(arguments);
