@@ -16,6 +16,7 @@ use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
+use tokio::sync::Semaphore;
 use topicmesh_broker::{Broker, Listener};
 use tower_service::Service;
 
@@ -30,6 +31,7 @@ struct Port {
     broker: Broker,
     allowed_origins: Vec<Origin>,
     admin_token: AdminToken,
+    backups: Arc<Semaphore>,
 }
 
 /// The address that a request came from.
@@ -50,6 +52,7 @@ pub async fn serve(
         broker: broker.clone(),
         allowed_origins,
         admin_token,
+        backups: Arc::new(Semaphore::new(api::MAX_BACKUPS)),
     });
     let router = Router::new()
         .route("/healthz", get(async || "ok\n"))

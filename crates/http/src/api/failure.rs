@@ -11,7 +11,7 @@ use topicmesh_resource::{Invalid, Problem};
 use utoipa::IntoResponses;
 use utoipa::openapi::{self, Content, Ref, RefOr, ResponseBuilder};
 
-use super::{MAX_BODY_BYTES, PREFIX};
+use super::{MAX_BACKUPS, MAX_BODY_BYTES, PREFIX};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Failure {
@@ -28,6 +28,8 @@ pub enum Failure {
     Method,
     #[error("the body is over the limit of {} MiB; send it in parts", MAX_BODY_BYTES >> 20)]
     TooLarge,
+    #[error("{MAX_BACKUPS} backups are running already; try again when one has ended")]
+    TooManyBackups,
     #[error("{1}")]
     Unreadable(StatusCode, String),
     #[error("the selector is not valid: {0}")]
@@ -43,6 +45,7 @@ impl Failure {
             Self::Path | Self::Admin(AdminError::NotFound(_)) => StatusCode::NOT_FOUND,
             Self::Method => StatusCode::METHOD_NOT_ALLOWED,
             Self::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
+            Self::TooManyBackups => StatusCode::TOO_MANY_REQUESTS,
             Self::Unreadable(status, _) => *status,
             Self::Selector(_) => StatusCode::BAD_REQUEST,
             Self::Admin(

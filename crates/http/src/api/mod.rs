@@ -17,6 +17,7 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use crate::Port;
+pub use backup::MAX_BACKUPS;
 use failure::Failure;
 
 pub const PREFIX: &str = "/api/v1";

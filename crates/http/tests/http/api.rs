@@ -9,7 +9,7 @@ use tempfile::TempDir;
 use topicmesh_broker::Anonymous;
 use topicmesh_http::{AdminToken, TokenError};
 
-use crate::node::Node;
+use crate::node::{Node, eventually};
 use crate::port::{LOCALHOST, Port, Response, request};
 
 const JSON: &str = "Content-Type: application/json";
@@ -332,4 +332,19 @@ fn a_backup_holds_the_messages_and_not_the_token() {
     let chunks = String::from_utf8_lossy(&chunks);
     assert!(chunks.contains("two crates") && chunks.ends_with("\r\n0\r\n\r\n"));
     assert!(!chunks.contains("admin-token"));
+}
+
+#[test]
+fn only_four_backups_run_at_once() {
+    let port = Port::start();
+    let queue = json!({"name": "q", "subscriptions": ["t"]});
+    ask(&port, "POST /queues", queue);
+    // More than a socket's buffers take, so that a backup which is not read cannot end.
+    store(&port, &[("t", &vec![0; 24 << 20])]);
+    let begin = || port.send(&request("/api/v1/backup", &[LOCALHOST]));
+    let mut running: Vec<_> = (0..4).map(|_| begin()).collect();
+    assert!(running.iter().all(|(response, _)| response.status == 200));
+    assert_refused(begin().0, 429, "4 backups are running");
+    running.pop();
+    eventually(|| begin().0.status == 200);
 }
