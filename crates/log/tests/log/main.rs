@@ -97,3 +97,24 @@ fn the_old_frames_in_a_recycled_file_are_void() {
     assert_eq!(found.damage, []);
     assert_eq!(payloads, [b"mid", b"new"]);
 }
+
+#[test]
+fn the_simulated_disk_loses_tears_and_reorders_what_is_not_synced() {
+    let mut outcomes = std::collections::BTreeSet::new();
+    for seed in 0..300 {
+        let disk = SimulatedDisk::new(seed, 1 << 20);
+        let file = disk.create("file").unwrap();
+        file.write_at(&[1; 512], 0).unwrap();
+        file.sync().and_then(|()| disk.sync()).unwrap();
+        file.write_at(&[2; 256], 0).unwrap();
+        file.write_at(&[2; 256], 256).unwrap();
+        disk.cut_power();
+        let mut bytes = [0; 512];
+        file.read_at(&mut bytes, 0).unwrap();
+        assert!(!bytes.contains(&0), "a synced byte is lost");
+        let kept = |write: &[u8]| write.iter().filter(|&&byte| byte == 2).count();
+        outcomes.insert((kept(&bytes[..256]), kept(&bytes[256..])));
+    }
+    let (kept, lost, torn, reordered) = ((256, 256), (0, 0), (256, 128), (0, 256));
+    assert!(outcomes.is_superset(&[kept, lost, torn, reordered].into()));
+}

@@ -2,6 +2,7 @@
 
 mod backup;
 mod damage;
+mod expiry;
 mod fixture;
 mod model;
 mod opening;

@@ -1,6 +1,7 @@
 //! Random work and random failures, with the store compared to a model after every crash.
 //!
-//! `SIMULATION_SEEDS=10000` runs more seeds, and `SIMULATION_SEED=7` only that one.
+//! `SIMULATION_SEEDS=10000` runs more seeds, and `SIMULATION_SEED=7` only that one. Together they
+//! give how many to run, and the first.
 
 use std::sync::Arc;
 use std::{env, panic};
@@ -21,9 +22,10 @@ const SEGMENT: u64 = 8 << 10;
 #[test]
 fn nothing_committed_is_lost_reordered_or_half_applied() {
     let number = |name| env::var(name).ok().map(|text| text.parse::<u64>().unwrap());
-    let all = 0..number("SIMULATION_SEEDS").unwrap_or(40);
+    let first = number("SIMULATION_SEED");
+    let count = number("SIMULATION_SEEDS").unwrap_or(if first.is_some() { 1 } else { 40 });
     let mut seen = Tally::default();
-    for seed in number("SIMULATION_SEED").map_or(all, |seed| seed..seed + 1) {
+    for seed in (first.unwrap_or(0)..).take(count as usize) {
         let run = panic::AssertUnwindSafe(|| Run::new(seed, &mut seen).play());
         assert!(
             panic::catch_unwind(run).is_ok(),
