@@ -141,6 +141,18 @@ fn consuming_a_count_leaves_the_rest_untouched() {
 }
 
 #[test]
+fn a_count_may_exceed_what_a_consumer_can_hold_at_once() {
+    let site = site_with_queue(&["--max-redeliveries", "0", "--max-unacknowledged", "64"]);
+    let payloads: Vec<_> = (0..1000).map(|number| number.to_string()).collect();
+    site.store("t", &payloads);
+    for expected in [&payloads[..700], &payloads[700..]] {
+        let printed = consume(&site, &["q", "--count", &expected.len().to_string()]);
+        assert!(printed.lines().eq(expected));
+    }
+    assert_eq!(site.json(&["queue", "show", "q"])[0]["messages"], 0);
+}
+
+#[test]
 fn a_consumer_without_a_count_waits_for_more() {
     let site = site_with_queue(&[]);
     site.store("t", &["early"]);

@@ -11,7 +11,7 @@ use crate::error::{Error, Result};
 use crate::link::{Link, Receipt, State};
 use crate::message::Message;
 use crate::publication::Publication;
-use crate::settlement::{FAILURE, REJECTIONS};
+use crate::settlement::{FAILURE, is_rejection};
 use crate::spelling::mqtt_topic;
 use crate::subscription::Subscription;
 
@@ -172,7 +172,7 @@ impl Client {
     /// `reason` must be a specific error that a PUBACK can carry, such as
     /// [`Reason::IMPLEMENTATION_SPECIFIC_ERROR`] or [`Reason::PAYLOAD_FORMAT_INVALID`].
     pub fn reject(&self, message: &Message, reason: Reason) -> Result<()> {
-        if !REJECTIONS.contains(&reason) {
+        if !is_rejection(reason) {
             let (name, problem) = (
                 "reason",
                 "it is not a specific error that a PUBACK can carry",

@@ -43,7 +43,6 @@ mod backlog;
 mod client;
 mod driver;
 mod error;
-mod extension;
 mod handshake;
 mod link;
 mod message;

@@ -2,9 +2,8 @@ use std::fmt;
 use std::time::Duration;
 
 use bytes::Bytes;
-use topicmesh_mqtt::{Property, PropertyList, Publish};
+use topicmesh_mqtt::{Property, PropertyList, Publish, extension};
 
-use crate::extension;
 use crate::settlement::Ticket;
 use crate::spelling::native_topic;
 

@@ -1,10 +1,9 @@
 use std::borrow::Cow;
 use std::time::Duration;
 
-use topicmesh_mqtt::{Property, PropertyList};
+use topicmesh_mqtt::{Property, PropertyList, extension};
 
 use crate::error::{Error, Result};
-use crate::extension;
 use crate::spelling::{NATIVE_QUEUE, binary, mqtt_topic, seconds, string};
 
 /// A message to send, with its properties. It borrows everything and is checked when sent.

@@ -13,15 +13,10 @@ use crate::error::{Error, Result};
 /// The error in a PUBACK that makes a queue try again.
 pub(crate) const FAILURE: Reason = Reason::UNSPECIFIED_ERROR;
 
-/// The other errors that a PUBACK can carry (section 3.4.2.1).
-pub(crate) const REJECTIONS: [Reason; 6] = [
-    Reason::IMPLEMENTATION_SPECIFIC_ERROR,
-    Reason::NOT_AUTHORIZED,
-    Reason::TOPIC_NAME_INVALID,
-    Reason::PACKET_IDENTIFIER_IN_USE,
-    Reason::QUOTA_EXCEEDED,
-    Reason::PAYLOAD_FORMAT_INVALID,
-];
+/// Whether a PUBACK can carry `reason`, and a queue takes it as final.
+pub(crate) fn is_rejection(reason: Reason) -> bool {
+    reason.is_error() && reason != FAILURE && AckKind::PubAck.can_carry(reason)
+}
 
 /// Names one delivery. Unlike a packet identifier it is never reused, so settling twice, or on
 /// another connection, cannot settle some other message.

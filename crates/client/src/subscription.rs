@@ -1,8 +1,7 @@
-use topicmesh_mqtt::{Property, PropertyList, QoS, SubscribeOptions};
+use topicmesh_mqtt::{Property, PropertyList, QoS, SubscribeOptions, extension};
 use topicmesh_topic::Syntax;
 
 use crate::error::Result;
-use crate::extension;
 use crate::spelling::{mqtt_filter, mqtt_queue, string};
 
 /// A filter with its options. A plain string converts into one in native syntax.
@@ -20,6 +19,7 @@ pub struct Subscription {
     syntax: Syntax,
     selector: Option<String>,
     is_temporary: bool,
+    credit: Option<u64>,
     pub(crate) options: SubscribeOptions,
 }
 
@@ -34,6 +34,7 @@ impl Subscription {
             syntax: Syntax::Native,
             selector: None,
             is_temporary: false,
+            credit: None,
             options: SubscribeOptions::default(),
         }
     }
@@ -65,6 +66,12 @@ impl Subscription {
         self
     }
 
+    /// Has a queue deliver only this many messages. Subscribe again for more.
+    pub fn credit(mut self, messages: u64) -> Self {
+        self.credit = Some(messages);
+        self
+    }
+
     /// Whether persistent messages arrive as such (QoS 1), each to be settled with
     /// [`Client::accept`](crate::Client::accept) or its like.
     pub fn persistent(mut self, persistent: bool) -> Self {
@@ -93,6 +100,9 @@ impl Subscription {
         }
         if self.is_temporary {
             list.push(Property::User((extension::TEMPORARY, "true")));
+        }
+        if let Some(credit) = self.credit {
+            list.push(Property::User((extension::CREDIT, &credit.to_string())));
         }
         Ok(list)
     }

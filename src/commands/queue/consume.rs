@@ -1,5 +1,3 @@
-use std::num::NonZeroU16;
-
 use miette::WrapErr;
 use topicmesh_client::{Options, Subscription};
 
@@ -25,26 +23,22 @@ pub struct Consume {
 }
 
 impl Consume {
-    /// A message that is delivered and not accepted counts as failed. So with `--count` the broker
-    /// may send only one at a time, and is told to stop before the last is accepted.
+    /// A message that is delivered and not accepted counts as failed, so with `--count` the queue
+    /// gets credit for no more than will be printed.
     pub async fn run(self) -> miette::Result<()> {
-        let options = match self.reception.count {
-            Some(_) => Options::new().receive_maximum(NonZeroU16::MIN),
-            None => Options::new(),
-        };
-        let (client, mut messages) = self.server.connect(options).await?;
-        let queue = Subscription::queue(&self.name);
-        let selected = self
-            .selector
-            .iter()
-            .fold(queue.clone(), Subscription::selector);
-        let subscribed = client.subscribe(selected).await.explained();
+        let (client, mut messages) = self.server.connect(Options::new()).await?;
+        let mut queue = Subscription::queue(&self.name);
+        if let Some(selector) = &self.selector {
+            queue = queue.selector(selector);
+        }
+        if let Some(count) = self.reception.count {
+            queue = queue.credit(count.get());
+        }
+        let subscribed = client.subscribe(queue).await.explained();
         subscribed.wrap_err_with(|| format!("cannot consume {:?}", self.name))?;
         eprintln!("consuming {}", self.name);
 
-        let last = self.reception.print(&client, &mut messages).await?;
-        client.unsubscribe(queue).await.explained()?;
-        accept(&client, last)?;
+        accept(&client, self.reception.print(&client, &mut messages).await?)?;
         client.disconnect().await.explained()
     }
 }

@@ -164,17 +164,12 @@ impl Admin {
     /// aside deliverable again. Traffic goes on meanwhile.
     pub async fn redrive(&self, name: String) -> Result<Redriven> {
         let begin = self.with_queue(name, |engine, queue, _| {
-            let tally = Redriven {
-                moved: engine.leader.restore_aside(queue),
-                left: 0,
-            };
             Ok(Ok((
                 queue,
                 MessageId(0)..engine.leader.state.next_message_id(),
-                tally,
             )))
         });
-        let (queue, mut range, mut tally) = begin.await?;
+        let ((queue, mut range), mut tally) = (begin.await?, Redriven::default());
         while !range.is_empty() {
             let step = self.run(move |engine, _| {
                 engine.leader.redrive(

@@ -2,6 +2,7 @@
 
 use std::io;
 use std::num::NonZeroU16;
+use std::sync::Arc;
 
 use topicmesh_message::{Message, Mode};
 use topicmesh_mqtt::Receipt;
@@ -13,6 +14,7 @@ use topicmesh_topic::Walk;
 use super::engine::{Engine, ROUND_BUDGET, Round};
 use super::presence::{Consumer, Presence, Presences, Role};
 use crate::client::Client;
+use crate::mqtt::{Target, Wish};
 use crate::turn::Turn;
 use crate::window::Source;
 
@@ -107,6 +109,15 @@ impl Engine {
         flows.for_each(|flow| self.leader.wake(flow.queue));
     }
 
+    /// Lets a named queue deliver only so many more messages to a client that has just subscribed.
+    pub(super) fn set_credit(&mut self, client: &Arc<Client>, wish: &Wish<'_>, credit: u64) {
+        if matches!(wish.target, Target::Queue(_))
+            && let Some(&flow) = self.presences.of(client).bindings.get(&wish.key())
+        {
+            self.leader.set_credit(flow, credit);
+        }
+    }
+
     /// Stops delivering on a flow, and unbinds it once its client has settled what it has.
     pub(super) fn retire(&mut self, flow: FlowId) -> io::Result<()> {
         let Some(consumer) = self.presences.flows.get_mut(&flow) else {
@@ -153,11 +164,19 @@ impl Engine {
 
 impl Consumers for Takers<'_, '_> {
     #[inline]
-    fn has_credit(&mut self, flow: FlowId) -> bool {
+    fn has_credit(&mut self, flow: FlowId, unsettled: u32) -> bool {
         let Consumer {
-            client, is_retired, ..
+            client,
+            role,
+            is_retired,
         } = &self.presences.flows[&flow];
-        !is_retired && !client.is_congested() && client.egress.lock().window.has_room()
+        if *is_retired || client.is_congested() {
+            return false;
+        }
+        // A PUBACK opens the window before its outcome gets here. If that is a failure, the next
+        // message must not take the place of the failed one.
+        let window = &client.egress.lock().window;
+        window.has_room() && (!matches!(role, Role::Queue(_)) || unsettled < window.width().into())
     }
 
     #[inline]

@@ -15,8 +15,49 @@ use crate::{
 
 /// How many messages one step of a redrive looks at.
 const REDRIVE_STEP: usize = 256;
+/// Once the pending entry is this large, dead messages wait for a later one.
+const LARGE_ENTRY: usize = 8 << 20;
 
 impl Leader {
+    /// Buries a message now or soon. A consumer that leaves can kill gigabytes at a stroke.
+    pub(super) fn condemn(
+        &mut self,
+        queue: QueueId,
+        entry: Entry,
+        reason: DeadReason,
+        storage: &mut impl Storage,
+    ) -> io::Result<()> {
+        if self.condemned.is_empty() && self.state.pending().len() < LARGE_ENTRY {
+            return self.bury(queue, entry, reason, storage);
+        }
+        self.state.execute(Command::SetAside { queue, entry });
+        let lane = entry.lane.aside();
+        self.condemned
+            .push_back((queue, Entry { lane, ..entry }, reason));
+        Ok(())
+    }
+
+    pub(super) fn bury_condemned(
+        &mut self,
+        storage: &mut impl Storage,
+        budget: &mut usize,
+    ) -> io::Result<()> {
+        while *budget > 0
+            && let Some((queue, entry, reason)) = self.condemned.pop_front()
+        {
+            if self
+                .state
+                .queue(queue)
+                .is_some_and(|queue| queue.contains(entry))
+                && let Some(location) = self.state.location(entry.id)
+            {
+                *budget = budget.saturating_sub(location.length as usize);
+                self.bury(queue, entry, reason, storage)?;
+            }
+        }
+        Ok(())
+    }
+
     /// Takes a message that cannot be delivered out of the way.
     pub(super) fn bury(
         &mut self,
@@ -44,11 +85,13 @@ impl Leader {
             }
         }
         let body = self.state.body(entry.id, storage)?.to_vec();
-        let dead = Some(DeadLetter {
+        let stored = Stored::decode(&body)?;
+        // One that dies again keeps its first cause, so that a redrive still takes it home.
+        let dead = stored.header.dead.or(Some(DeadLetter {
             reason,
             queue: &origin,
-        });
-        if self.transfer(from, entry, Stored::decode(&body)?, to, dead, storage)? {
+        }));
+        if self.transfer(from, entry, stored, to, dead, storage)? {
             self.count(from, Mishap::DeadLettered);
         } else {
             self.state.execute(Command::SetAside { queue: from, entry });
@@ -57,22 +100,9 @@ impl Leader {
         Ok(())
     }
 
-    /// Makes a queue's set-aside messages deliverable again, and returns how many there were.
-    pub fn restore_aside(&mut self, queue: QueueId) -> u64 {
-        let count = self
-            .state
-            .queue(queue)
-            .map_or(0, crate::Queue::set_aside_len);
-        if count > 0 {
-            self.state.execute(Command::RestoreAside { queue });
-            self.rewind(queue);
-            self.touch(queue);
-        }
-        count
-    }
-
     /// Sends some of a queue's dead messages with numbers in `range` back to where they came from.
     /// Adds to `tally`, and moves the start of `range` on; it is empty when the redrive is done.
+    /// The last step makes what the queue had set aside deliverable again.
     pub fn redrive(
         &mut self,
         from: QueueId,
@@ -89,25 +119,42 @@ impl Leader {
         if entries.is_empty() {
             range.start = range.end;
         }
+        let mut read = 0;
         for entry in entries {
+            if read >= budget {
+                break;
+            }
             range.start = MessageId(entry.id.0 + 1);
             let body = self.state.body(entry.id, storage)?.to_vec();
+            read += body.len();
             let stored = Stored::decode(&body)?;
             let Some(dead) = stored.header.dead else {
+                tally.moved += u64::from(entry.lane.is_aside());
                 continue;
             };
-            let to = self.state.queue_named(dead.queue);
+            // An old message must not replace the value that a last value queue has now.
+            let to = self.state.queue_named(dead.queue).filter(|&to| {
+                (self.state.queue(to)).is_some_and(|to| !to.settings.last_value || to.is_empty())
+            });
             match !self.is_unsettled(from, entry.id)
                 && self.transfer(from, entry, stored, to, None, storage)?
             {
                 true => tally.moved += 1,
                 false => tally.left += 1,
             }
-            if self.state.pending().len() >= budget {
-                break;
-            }
+        }
+        if range.is_empty() {
+            self.restore_aside(from);
         }
         Ok(())
+    }
+
+    fn restore_aside(&mut self, queue: QueueId) {
+        if (self.state.queue(queue)).is_some_and(|queue| queue.set_aside_len() > 0) {
+            self.state.execute(Command::RestoreAside { queue });
+            self.rewind(queue);
+            self.touch(queue);
+        }
     }
 
     /// Moves a message if `to` has room, and says whether it did. A dead message does not expire

@@ -60,6 +60,8 @@ pub enum Obstacle {
     Full,
     #[error("is too deep to take low-priority messages")]
     LowPriority,
+    #[error("has a selector that does not select this message")]
+    NotSelected,
 }
 
 /// The bound on queues that belong to clients: sessions, subscriptions and temporary queues.
@@ -173,19 +175,19 @@ impl Leader {
             let Some(queue) = self.state.queue(id) else {
                 continue;
             };
-            if queue
-                .settings
-                .selector
-                .as_ref()
-                .is_some_and(|selector| !selects(selector, message, header, 0))
-            {
-                continue;
-            }
-            let Some(obstacle) = self.obstacle(queue, header) else {
+            let selector = queue.settings.selector.as_ref();
+            let obstacle = match selector.is_none_or(|it| selects(it, message, header, 0)) {
+                true => self.obstacle(queue, header),
+                // Its sender named this queue, and must not be told that the message is there.
+                false if message.topic.queue_name().is_some() => Some(Obstacle::NotSelected),
+                false => continue,
+            };
+            let Some(obstacle) = obstacle else {
                 self.targets.push(id);
                 continue;
             };
-            let discards = queue.settings.on_full == OnFull::Discard && obstacle != Obstacle::Shut;
+            let discards = queue.settings.on_full == OnFull::Discard
+                && matches!(obstacle, Obstacle::Full | Obstacle::LowPriority);
             if queue.kind != QueueKind::Administered && !self.limits.reject_when_full {
                 overflowed.push(id);
             } else if discards || message.mode == Mode::Direct {
@@ -236,8 +238,10 @@ impl Leader {
     #[inline]
     pub(super) fn store(&mut self, partition_key: Option<&str>) {
         let (id, targets) = (self.state.next_message_id(), mem::take(&mut self.targets));
-        // Without a key, messages go to the partitions in turn. 1,000 partitions need few bits.
-        let key = partition_key.map_or(id.0, |key| xxh3_64(key.as_bytes())) as u32 % (1 << 21);
+        // Without a key the number is hashed, since a queue may get only every second one.
+        // 1,000 partitions need few bits.
+        let number = id.0.to_le_bytes();
+        let key = xxh3_64(partition_key.map_or(&number[..], str::as_bytes)) as u32 % (1 << 21);
         self.state.execute(Command::Enqueue {
             id,
             targets: targets.as_slice().into(),

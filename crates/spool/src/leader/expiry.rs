@@ -1,7 +1,8 @@
 //! Expiring messages that nobody is reading.
 //!
 //! A queue keeps one alarm for each stretch of 256 message numbers. When it rings, that stretch
-//! is read, so expiry costs no memory for each message.
+//! is read, so expiry costs no memory for each message. A stretch may ring once for each of its
+//! messages, so the headers of large ones are remembered for a while.
 
 use std::io;
 
@@ -12,6 +13,10 @@ use crate::{DeadReason, Header, MessageId, Millis, Queue, QueueId, Storage, Stor
 
 /// A stretch is read again no sooner than this. Delivery checks the exact time itself.
 const RECHECK: Millis = 250;
+/// What going through a stretch costs from the budget, besides its large messages.
+const STRETCH_BYTES: usize = 128 << 10;
+const LARGE_BYTES: usize = 2 << 10;
+const MAX_HEADERS: usize = 16_384;
 
 impl Leader {
     pub(super) fn expire_due(
@@ -27,18 +32,18 @@ impl Leader {
         {
             let (entries, mut next) = (queue.stretch(stretch).collect::<Vec<_>>(), None);
             for entry in entries {
-                let (queue, body) = (self.state.queue(id), self.state.body(entry.id, storage)?);
-                let header = Stored::decode(body)?.header;
-                let Some(expiry) =
-                    queue.and_then(|queue| self.expiry(id, queue, entry.id, &header))
-                else {
-                    continue;
-                };
+                // Only burying and remembering spend the budget here, so the next try gets further.
                 if *budget == 0 {
                     return Ok(());
                 }
+                let (header, length) = self.header(entry.id, storage, budget)?;
+                let queue = self.state.queue(id).expect("it has this entry");
+                let Some(expiry) = self.expiry(id, queue, entry.id, &header) else {
+                    continue;
+                };
                 if expiry < self.now && !self.is_unsettled(id, entry.id) {
-                    *budget = budget.saturating_sub(body.len());
+                    *budget = budget.saturating_sub(length);
+                    self.large_headers.remove(&entry.id);
                     self.bury(id, entry, DeadReason::Expired, storage)?;
                 } else {
                     next = Some(
@@ -48,13 +53,51 @@ impl Leader {
                     );
                 }
             }
-            *budget = budget.saturating_sub(16 << 10);
+            *budget = budget.saturating_sub(STRETCH_BYTES);
             self.state
                 .queue_mut(id)
                 .expect("it was just read")
                 .set_alarm(stretch, next);
         }
         Ok(())
+    }
+
+    /// The times in a queued message's header, and the message's size.
+    fn header(
+        &mut self,
+        id: MessageId,
+        storage: &mut impl Storage,
+        budget: &mut usize,
+    ) -> io::Result<(Header<'static>, usize)> {
+        if let Some(&known) = self.large_headers.get(&id) {
+            return Ok(known);
+        }
+        let body = self.state.body(id, storage)?;
+        let Header {
+            stored_at,
+            priority,
+            expires_at,
+            not_before,
+            ..
+        } = Stored::decode(body)?.header;
+        let read = (
+            Header {
+                stored_at,
+                priority,
+                expires_at,
+                not_before,
+                dead: None,
+            },
+            body.len(),
+        );
+        if body.len() >= LARGE_BYTES {
+            if self.large_headers.len() == MAX_HEADERS {
+                self.large_headers.clear();
+            }
+            self.large_headers.insert(id, read);
+            *budget = budget.saturating_sub(body.len());
+        }
+        Ok(read)
     }
 
     /// When a message expires. Once a session's client may have seen it, it no longer does, since

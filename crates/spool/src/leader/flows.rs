@@ -9,7 +9,7 @@ use topicmesh_resource as resource;
 use topicmesh_selector::Selector;
 
 use super::{Leader, after};
-use crate::{Command, DeadReason, Entry, Lane, MessageId, Millis, QueueId, Storage};
+use crate::{Command, DeadReason, Entry, Lane, MessageId, Millis, Queue, QueueId, Storage};
 
 /// One consumer's binding to a queue.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -39,6 +39,8 @@ pub(super) struct Dispatch {
     pub readers: Vec<Reader>,
     /// The messages that are not to be offered: with a flow, or held back by a timer.
     pub taken: HashMap<MessageId, (Lane, Option<FlowId>)>,
+    /// Those that are held back, and until when.
+    held: BTreeSet<(Millis, Entry)>,
     /// The flow that has unsettled messages of a partition, and how many.
     pub holders: HashMap<Lane, (FlowId, u32)>,
     pub is_ready: bool,
@@ -51,6 +53,8 @@ pub(super) struct Flow {
     /// Its position in `readers`.
     pub reader: usize,
     pub unsettled: u32,
+    /// How many more messages it may be given.
+    pub credit: u64,
 }
 
 /// The flows with one selector go through the queue together, and look at each message once.
@@ -92,9 +96,20 @@ impl Leader {
             id,
             reader,
             unsettled: 0,
+            credit: u64::MAX,
         });
         self.wake(queue);
         id
+    }
+
+    /// Lets a flow have only so many more messages, however many of them it settles.
+    pub fn set_credit(&mut self, flow: FlowId, credit: u64) {
+        if let Some(dispatch) = self.dispatches.get_mut(&flow.queue)
+            && let Some(at) = dispatch.position(flow)
+        {
+            dispatch.flows[at].credit = credit;
+            self.wake(flow.queue);
+        }
     }
 
     /// Removes a consumer. Each message that it had not settled counts as a failed delivery.
@@ -152,13 +167,13 @@ impl Leader {
         };
         let (settings, failures) = (&holder.settings, holder.failures(id).0.saturating_add(1));
         if outcome == Outcome::Rejected {
-            return self.bury(queue, entry, DeadReason::Rejected, storage);
+            return self.condemn(queue, entry, DeadReason::Rejected, storage);
         }
         if settings
             .max_redeliveries
             .is_some_and(|limit| failures > limit)
         {
-            return self.bury(queue, entry, DeadReason::RedeliveryLimit, storage);
+            return self.condemn(queue, entry, DeadReason::RedeliveryLimit, storage);
         }
         let retry_at = retry_time(settings, failures, self.now);
         self.state.execute(Command::Fail {
@@ -190,11 +205,16 @@ impl Leader {
         taken.is_some_and(|(_, flow)| flow.is_some())
     }
 
-    /// Ends the hold on a message whose delay is over.
-    pub(super) fn release_held(&mut self, queue: QueueId, entry: Entry) {
-        if let Some(dispatch) = self.dispatches.get_mut(&queue)
-            && dispatch.taken.get(&entry.id) == Some(&(entry.lane, None))
-        {
+    /// Ends the hold on the messages whose delay is over.
+    pub(super) fn release_held(&mut self, queue: QueueId) {
+        let Some(dispatch) = self.dispatches.get_mut(&queue) else {
+            return;
+        };
+        while let Some(&(until, entry)) = dispatch.held.first() {
+            if until > self.now {
+                return self.arm(queue, until);
+            }
+            dispatch.held.pop_first();
             dispatch.taken.remove(&entry.id);
             dispatch.offer_again(entry);
         }
@@ -232,11 +252,23 @@ impl Dispatch {
     #[inline]
     pub fn hand_out(&mut self, flow: usize, entry: Entry, is_partitioned: bool) {
         let flow = &mut self.flows[flow];
-        flow.unsettled += 1;
+        (flow.unsettled, flow.credit) = (flow.unsettled + 1, flow.credit - 1);
         self.taken.insert(entry.id, (entry.lane, Some(flow.id)));
         if is_partitioned {
             self.holders.entry(entry.lane).or_insert((flow.id, 0)).1 += 1;
         }
+    }
+
+    /// Keeps one of `queue`'s messages from being offered until a time.
+    pub fn hold(&mut self, entry: Entry, until: Millis, queue: &Queue) {
+        // Messages expire, or are purged or replaced, without their holds being told.
+        if self.held.len() as u64 > 2 * queue.len() {
+            for (_, gone) in self.held.extract_if(.., |&(_, held)| !queue.contains(held)) {
+                self.taken.remove(&gone.id);
+            }
+        }
+        self.taken.insert(entry.id, (entry.lane, None));
+        self.held.insert((until, entry));
     }
 
     #[inline]

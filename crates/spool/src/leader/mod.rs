@@ -22,7 +22,9 @@ pub use enqueue::{Enqueued, Obstacle, Publication, Refused, SessionLimits};
 pub use flows::{FlowId, Outcome};
 pub use offer::{Consumers, Delivery};
 
-use crate::{Command, Entry, Millis, QueueId, State, Storage, Undecodable};
+use crate::{
+    Command, DeadReason, Entry, Header, MessageId, Millis, QueueId, State, Storage, Undecodable,
+};
 use flows::Dispatch;
 use policies::Policies;
 
@@ -39,10 +41,14 @@ pub struct Leader {
     flows_bound: u64,
     /// Queues that may have something to offer.
     ready: VecDeque<QueueId>,
-    /// When to look at a queue again, and which held-back message is then due.
-    timers: BTreeSet<(Millis, QueueId, Option<Entry>)>,
-    /// The earliest timer without a message that each queue has.
+    /// When to look at a queue again.
+    timers: BTreeSet<(Millis, QueueId)>,
+    /// The one timer that each queue has.
     armed: HashMap<QueueId, Millis>,
+    /// What expiry has read of large messages, with their sizes.
+    large_headers: HashMap<MessageId, (Header<'static>, usize)>,
+    /// Dead messages that are set aside until their turn to move comes.
+    condemned: VecDeque<(QueueId, Entry, DeadReason)>,
     /// Since the broker started, and since the last call of [`Leader::take_mishaps`].
     mishaps: HashMap<(QueueId, Mishap), u64>,
     unreported: HashMap<(Arc<str>, Mishap), u64>,
@@ -77,6 +83,8 @@ impl Leader {
             ready: VecDeque::new(),
             timers: BTreeSet::new(),
             armed: HashMap::new(),
+            large_headers: HashMap::new(),
+            condemned: VecDeque::new(),
             mishaps: HashMap::new(),
             unreported: HashMap::new(),
             body: Vec::new(),
@@ -120,7 +128,7 @@ impl Leader {
     pub fn delete_queue(&mut self, queue: QueueId) -> Vec<FlowId> {
         self.state.execute(Command::DeleteQueue { queue });
         if let Some(time) = self.armed.remove(&queue) {
-            self.timers.remove(&(time, queue, None));
+            self.timers.remove(&(time, queue));
         }
         for mishap in [
             Mishap::Expired,
@@ -137,23 +145,24 @@ impl Leader {
 
     /// When [`ring`](Self::ring) next has work.
     pub fn next_timer(&self) -> Option<Millis> {
+        if !self.condemned.is_empty() {
+            return Some(self.now);
+        }
         self.timers.first().map(|timer| timer.0)
     }
 
-    /// Expires messages and ends delays that are due, reading about `budget` bytes at most.
+    /// Moves dead messages, and ends the lives and delays that are over, reading about `budget`
+    /// bytes at most.
     pub fn ring(&mut self, storage: &mut impl Storage, mut budget: usize) -> io::Result<()> {
-        while let Some(&(time, queue, held)) = self.timers.first()
+        self.bury_condemned(storage, &mut budget)?;
+        while let Some(&(time, queue)) = self.timers.first()
             && time <= self.now
             && budget > 0
         {
             self.timers.pop_first();
-            match held {
-                Some(entry) => self.release_held(queue, entry),
-                None => {
-                    self.armed.remove(&queue);
-                    self.expire_due(queue, storage, &mut budget)?;
-                }
-            }
+            self.armed.remove(&queue);
+            self.release_held(queue);
+            self.expire_due(queue, storage, &mut budget)?;
             self.touch(queue);
         }
         Ok(())
@@ -188,9 +197,9 @@ impl Leader {
     fn arm(&mut self, queue: QueueId, time: Millis) {
         if self.armed.get(&queue).is_none_or(|&armed| time < armed) {
             if let Some(later) = self.armed.insert(queue, time) {
-                self.timers.remove(&(later, queue, None));
+                self.timers.remove(&(later, queue));
             }
-            self.timers.insert((time, queue, None));
+            self.timers.insert((time, queue));
         }
     }
 

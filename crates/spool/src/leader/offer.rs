@@ -18,9 +18,10 @@ const LOOK_BYTES: usize = 128;
 
 /// The protocol's side of every flow.
 pub trait Consumers {
-    /// Whether the flow can take another message now. When that changes to yes, the protocol
-    /// calls [`Leader::wake`], unless it has just settled one of the flow's messages.
-    fn has_credit(&mut self, flow: FlowId) -> bool;
+    /// Whether the flow can take another message now, besides those that are `unsettled`. When
+    /// that changes to yes, the protocol calls [`Leader::wake`], unless it has just settled one of
+    /// the flow's messages.
+    fn has_credit(&mut self, flow: FlowId, unsettled: u32) -> bool;
     /// Takes a message, which must not leave the broker before the pending entry is committed.
     fn deliver(&mut self, flow: FlowId, delivery: Delivery<'_>) -> io::Result<()>;
 }
@@ -96,7 +97,11 @@ impl Leader {
                         reader,
                         lane,
                     };
-                    self.offer_lane(pass, consumers, storage, &mut budget)?;
+                    // Credit can arrive at any moment, and must not go to a lower priority.
+                    let is_done = self.offer_lane(pass, consumers, storage, &mut budget)?;
+                    if !is_done && settings.partitions == 0 {
+                        break;
+                    }
                 }
             }
             self.dispatches.insert(id, dispatch);
@@ -107,13 +112,14 @@ impl Leader {
         Ok(())
     }
 
+    /// Says whether the lane has no more for now, rather than credit or budget having run out.
     fn offer_lane(
         &mut self,
         mut pass: Pass<'_>,
         consumers: &mut impl Consumers,
         storage: &mut impl Storage,
         budget: &mut usize,
-    ) -> io::Result<()> {
+    ) -> io::Result<bool> {
         let mut ahead = ArrayVec::<Entry, LOOKAHEAD>::new();
         while *budget > 0
             && let Some(flow) = pass.taker(consumers)
@@ -121,7 +127,9 @@ impl Leader {
             if ahead.is_empty() {
                 self.look_ahead(&mut pass, &mut ahead);
             }
-            let Some(entry) = ahead.pop() else { break };
+            let Some(entry) = ahead.pop() else {
+                return Ok(true);
+            };
             match self.consider(&pass, flow, entry, consumers, storage, budget)? {
                 Verdict::Skip => {}
                 Verdict::Expired => self.bury(pass.queue, entry, DeadReason::Expired, storage)?,
@@ -131,12 +139,13 @@ impl Leader {
                     pass.dispatch.readers[pass.reader].next_flow = flow + 1;
                 }
                 Verdict::Hold(until) => {
-                    pass.dispatch.taken.insert(entry.id, (entry.lane, None));
-                    self.timers.insert((until, pass.queue, Some(entry)));
+                    let queue = self.state.queue(pass.queue).expect("it has this entry");
+                    pass.dispatch.hold(entry, until, queue);
+                    self.arm(pass.queue, until);
                 }
                 Verdict::Pause(until) => {
                     self.arm(pass.queue, until);
-                    break;
+                    return Ok(true);
                 }
             }
             let reader = &mut pass.dispatch.readers[pass.reader];
@@ -144,7 +153,7 @@ impl Leader {
                 reader.cursors.insert(entry.lane, MessageId(entry.id.0 + 1));
             }
         }
-        Ok(())
+        Ok(false)
     }
 
     /// The next messages to look at, last first: those that came back, or else new ones.
@@ -261,7 +270,8 @@ impl Pass<'_> {
             let flow = &flows[at];
             flow.reader == self.reader
                 && flow.unsettled < self.settings.max_unacknowledged
-                && consumers.has_credit(flow.id)
+                && flow.credit > 0
+                && consumers.has_credit(flow.id, flow.unsettled)
         })
     }
 }
