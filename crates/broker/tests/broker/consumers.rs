@@ -104,12 +104,12 @@ fn a_subscription_with_credit_gets_only_that_many_until_it_asks_again() {
 }
 
 #[test]
-fn one_window_serves_all_of_a_clients_queues() {
+fn queues_that_share_a_clients_window_take_turns() {
     let node = Node::with(json!({"queue": [{"name": "q"}, {"name": "r"}]}));
     let mut consumer = narrow_consumer(&node, 1).consuming("r");
-    node.store("$queue/q", &["q"]);
-    node.store("$queue/r", &["r"]);
-    assert_eq!(texts(&consumer.take(2)), ["q", "r"]);
+    node.store("$queue/q", &["q"; 3]);
+    node.store("$queue/r", &["r"; 3]);
+    assert_eq!(texts(&consumer.take(6)), ["q", "r", "q", "r", "q", "r"]);
 }
 
 #[test]

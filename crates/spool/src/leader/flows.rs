@@ -44,6 +44,8 @@ pub(super) struct Dispatch {
     /// The flow that has unsettled messages of a partition, and how many.
     pub holders: HashMap<Lane, (FlowId, u32)>,
     pub is_ready: bool,
+    /// When an offer last read one of its messages, on a count of all such offers.
+    pub last_turn: u64,
     /// How often the queue has been offered, so that partitions and readers take turns.
     pub offers: usize,
 }

@@ -9,7 +9,8 @@ mod offer;
 mod policies;
 mod selection;
 
-use std::collections::{BTreeSet, VecDeque};
+use std::cmp::Reverse;
+use std::collections::{BTreeSet, BinaryHeap, VecDeque};
 use std::io;
 use std::sync::Arc;
 use std::time::Duration;
@@ -39,8 +40,10 @@ pub struct Leader {
     /// One for each queue that has consumers.
     dispatches: HashMap<QueueId, Box<Dispatch>>,
     flows_bound: u64,
-    /// Queues that may have something to offer.
-    ready: VecDeque<QueueId>,
+    /// Queues that may have something to offer, by their last turn. The longest ago goes first,
+    /// so that a busy queue cannot keep a client's window, or the budget, to itself.
+    ready: BinaryHeap<Reverse<(u64, QueueId)>>,
+    turns: u64,
     /// When to look at a queue again.
     timers: BTreeSet<(Millis, QueueId)>,
     /// The one timer that each queue has.
@@ -80,7 +83,8 @@ impl Leader {
             policies: Policies::default(),
             dispatches: HashMap::new(),
             flows_bound: 0,
-            ready: VecDeque::new(),
+            ready: BinaryHeap::new(),
+            turns: 0,
             timers: BTreeSet::new(),
             armed: HashMap::new(),
             large_headers: HashMap::new(),
@@ -181,7 +185,7 @@ impl Leader {
         if let Some(dispatch) = self.dispatches.get_mut(&queue)
             && !std::mem::replace(&mut dispatch.is_ready, true)
         {
-            self.ready.push_back(queue);
+            self.ready.push(Reverse((dispatch.last_turn, queue)));
         }
     }
 

@@ -1,5 +1,6 @@
 //! Offering queued messages to the consumers that have credit.
 
+use std::cmp::Reverse;
 use std::io;
 use std::sync::Arc;
 
@@ -70,14 +71,14 @@ impl Leader {
         mut budget: usize,
     ) -> io::Result<()> {
         while budget > 0
-            && let Some(id) = self.ready.pop_front()
+            && let Some(Reverse((_, id))) = self.ready.pop()
         {
             let (Some(mut dispatch), Some(queue)) =
                 (self.dispatches.remove(&id), self.state.queue(id))
             else {
                 continue;
             };
-            let settings = Arc::clone(&queue.settings);
+            let (settings, budget_before) = (Arc::clone(&queue.settings), budget);
             let mut lanes: Vec<_> = queue
                 .lanes()
                 .filter(|lane| settings.egress && !lane.is_aside())
@@ -103,6 +104,10 @@ impl Leader {
                         break;
                     }
                 }
+            }
+            if budget < budget_before {
+                self.turns += 1;
+                dispatch.last_turn = self.turns;
             }
             self.dispatches.insert(id, dispatch);
             if budget == 0 {

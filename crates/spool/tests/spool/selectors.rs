@@ -4,7 +4,7 @@ use serde_json::json;
 use topicmesh_message::Property::User;
 use topicmesh_spool::Outcome;
 
-use crate::rig::{BUDGET, Rig, texts};
+use crate::rig::{Rig, texts};
 
 const BACKLOG: usize = 20_000;
 
@@ -18,19 +18,25 @@ fn a_match_behind_a_backlog_arrives_and_nothing_is_read_twice() {
 
     let flow = rig.select(queue, "kind = 'needle'");
     rig.select(queue, "kind = 'needle'");
+    let other = rig.queue(json!({"name": "other"}));
+    rig.bind(other);
+    rig.send(other, "", &[]);
+    rig.commit();
     rig.round();
+    rig.round();
+    assert_eq!(rig.status(other).unacknowledged, 1);
     assert!(
-        rig.log.reads < BUDGET / 100,
-        "others must not wait for the whole search"
+        rig.log.reads < BACKLOG / 10,
+        "it did not wait for the search"
     );
     assert_eq!(texts(&rig.take(flow)), ["needle"]);
-    assert_eq!(rig.log.reads, BACKLOG + 1);
+    assert_eq!(rig.log.reads, BACKLOG + 2);
 
     for _ in 0..100 {
         rig.send(queue, "hay", &[]);
         rig.run();
     }
-    assert_eq!(rig.log.reads, BACKLOG + 101);
+    assert_eq!(rig.log.reads, BACKLOG + 102);
 }
 
 #[test]
