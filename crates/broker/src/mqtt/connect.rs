@@ -28,6 +28,7 @@ pub struct Opening {
     pub expiry: u32,
     /// Its will, if the session is to outlast the connection.
     pub will: Option<Box<Will>>,
+    is_mqtt_3_1: bool,
     capabilities: PropertyList,
 }
 
@@ -53,7 +54,7 @@ impl Opening {
 
     fn connack(&self, session_present: bool) -> Packet<'_> {
         Packet::ConnAck(ConnAck {
-            session_present,
+            session_present: session_present && !self.is_mqtt_3_1,
             properties: self.capabilities.as_properties(),
             ..ConnAck::default()
         })
@@ -66,6 +67,7 @@ impl Opening {
 /// nudges this connection, which then presents the same CONNECT again.
 pub fn accept<'t>(
     connect: &Connect<'t>,
+    is_mqtt_3_1: bool,
     outlet: &Arc<Outlet>,
     turn: &mut Turn<'t>,
 ) -> Result<Option<Session>, Ending> {
@@ -108,6 +110,7 @@ pub fn accept<'t>(
             clean_start: connect.clean_start,
             expiry,
             will: will.as_ref().filter(|_| expiry > 0).cloned(),
+            is_mqtt_3_1,
             capabilities,
         },
         Outbound::new(connect, aliases),

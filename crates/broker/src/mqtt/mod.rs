@@ -103,7 +103,7 @@ impl Protocol {
                 unreachable!("the packet type was checked above");
             };
             *claimed = Some(Outbound::new(&request, 0));
-            match connect::accept(&request, outlet, turn)? {
+            match connect::accept(&request, Connect::is_mqtt_3_1(frame), outlet, turn)? {
                 Some(session) => (*self, *input) = (Self::Session(session), rest),
                 None => return Ok(Progress::Parked),
             }

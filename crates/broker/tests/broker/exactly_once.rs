@@ -1,6 +1,8 @@
 //! QoS 2 exchanges that are interrupted at each of their four steps, in both directions.
 
+use std::collections::HashSet;
 use std::num::NonZeroU16;
+use std::thread;
 
 use topicmesh_mqtt::AckKind::{PubComp, PubRec, PubRel};
 use topicmesh_mqtt::QoS::ExactlyOnce;
@@ -176,6 +178,47 @@ fn a_subscriber_gets_the_message_once_across_a_restart() {
 #[test]
 fn a_subscriber_gets_the_message_once_across_a_crash() {
     at_each_step(Interruption::Crash, subscriber_resumes);
+}
+
+#[test]
+fn a_subscriber_that_keeps_losing_its_link_under_load_gets_each_message_once_and_in_order() {
+    const COUNT: usize = 600;
+    let node = Node::start();
+    node.durable("reader").subscribe_at("a", ExactlyOnce);
+    let mut publisher = node.client();
+    let publishing = thread::spawn(move || {
+        for number in 0..COUNT {
+            publisher.try_publish_at(ExactlyOnce, "a", number.to_string(), &[]);
+        }
+    });
+    let (mut next, mut held, mut connections) = (0, HashSet::new(), 0);
+    while next < COUNT {
+        connections += 1;
+        let window = Property::ReceiveMaximum(connections % 13 + 1);
+        let mut reader = node.resume("reader", &[window, Property::SessionExpiryInterval(600)]);
+        for _ in 0..=connections * 7 % 31 {
+            let (answer, id) = match reader.receive() {
+                Some(Packet::Publish(message)) => {
+                    let id = message.id.unwrap();
+                    if held.insert(id) {
+                        assert_eq!(message.payload, next.to_string().as_bytes());
+                        next += 1;
+                    }
+                    (PubRec, id)
+                }
+                Some(Packet::Ack(release)) if release.kind == PubRel => {
+                    held.remove(&release.id);
+                    (PubComp, release.id)
+                }
+                other => panic!("unexpected {other:?}"),
+            };
+            reader.send_ack(answer, id, Reason::SUCCESS);
+            if next == COUNT {
+                break;
+            }
+        }
+    }
+    publishing.join().unwrap();
 }
 
 #[test]

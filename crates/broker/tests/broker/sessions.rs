@@ -1,8 +1,11 @@
 //! Sessions that outlast their connections.
 
+use std::net::Shutdown;
+
 use topicmesh_mqtt::QoS::{AtLeastOnce, AtMostOnce};
 use topicmesh_mqtt::Version::{V3, V5};
 use topicmesh_mqtt::{Connect, Disconnect, Packet, Property, Reason, SubscribeOptions};
+use topicmesh_resource::Queue;
 
 use crate::client::{Client, at, hello, list, texts};
 use crate::exactly_once::Interruption;
@@ -220,4 +223,55 @@ fn identifiers_no_local_and_the_inbox_survive_a_restart() {
         (message.text(), message.subscription_ids()),
         ("reply", vec![9])
     );
+}
+
+#[test]
+fn mqtt_3_1_resumes_without_the_flag_that_it_lacks() {
+    let node = holding_one();
+    let mut client = node.open();
+    client.version = V3;
+    client.send_bytes(b"\x10\x0f\0\x06MQIsdp\x03\0\0\0\0\x01a");
+    assert!(!client.connack().session_present);
+    assert_eq!(client.message().text(), "held");
+}
+
+#[test]
+fn a_client_that_closes_without_waiting_is_heard_to_the_end() {
+    const COUNT: usize = 200;
+    let node = Node::start();
+    let (mut watcher, mut hasty) = (node.subscriber("last"), node.durable("hasty"));
+    for number in 0..COUNT {
+        hasty.send_subscribe(&[&number.to_string()], at(AtLeastOnce), &[]);
+    }
+    hasty.publish("last", "");
+    hasty.stream.shutdown(Shutdown::Write).unwrap();
+    for _ in 0..COUNT {
+        assert!(matches!(hasty.receive(), Some(Packet::SubAck(_))));
+    }
+    assert_eq!(watcher.message().topic, "last");
+}
+
+#[test]
+fn a_session_goes_on_consuming_a_queue_until_the_queue_is_gone() {
+    let node = Node::start();
+    node.create_queue(Queue::named("jobs"));
+    let mut client = node.durable("a");
+    client.subscribe_at("$queue/jobs", AtLeastOnce);
+    node.client().persist("$queue/jobs", "job");
+
+    let node = Interruption::Crash.strike(node, [client]);
+    let mut client = node.durable("a");
+    assert_eq!(texts(&client.take(1)), ["job"]);
+    let admin = node.broker.admin();
+    node.runtime
+        .block_on(admin.delete_queue("jobs".into()))
+        .unwrap();
+    client.ends_with(Reason::ADMINISTRATIVE_ACTION, "deleted");
+    let mut client = node.durable("a");
+    assert!(client.session_present);
+    assert_eq!(
+        client.unsubscribe("$queue/jobs"),
+        Reason::NO_SUBSCRIPTION_EXISTED
+    );
+    assert_eq!(node.broker.tally("UNKNOWN_QUEUE"), 1);
 }

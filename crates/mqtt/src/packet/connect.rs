@@ -71,6 +71,11 @@ impl<'a> Connect<'a> {
         }
     }
 
+    /// Whether a CONNECT is in MQTT 3.1, whose CONNACK has no Session Present flag.
+    pub fn is_mqtt_3_1(frame: Frame<'_>) -> bool {
+        read_protocol(&mut Reader(frame.body)).is_ok_and(|(name, _)| name == MQTT_3_1)
+    }
+
     pub(super) fn decode(frame: Frame<'a>) -> Result<Self, Violation> {
         let body = &mut Reader(frame.body);
         let (name, level) = read_protocol(body)?;

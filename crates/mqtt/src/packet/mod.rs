@@ -19,7 +19,7 @@ use crate::wire::{MAX_FIELD_BYTES, Measure, Reader, Writer};
 /// The packet layout in use on a connection.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Version {
-    /// MQTT 3.1.1, and 3.1, which differs only in its CONNECT.
+    /// MQTT 3.1.1, and 3.1, which differs only in its CONNECT and CONNACK.
     V3,
     /// MQTT 5.
     V5,
