@@ -4,39 +4,8 @@
 set -euo pipefail
 
 broker=${1:?usage: checks/stock_clients.sh BROKER_BINARY}
-patience=20 # seconds; only a failing run waits this long
-work=$(mktemp -d)
-
-clean_up() {
-    local job
-    for job in $(jobs -p); do
-        kill "$job" 2>/dev/null || true
-    done
-    wait
-    rm -rf "$work"
-}
-trap clean_up EXIT
-
-fail() {
-    echo "FAILED: $1" >&2
-    tail -n 20 "$work"/*.log >&2
-    exit 1
-}
-
-# wait_for TEXT FILE
-wait_for() {
-    local deadline=$((SECONDS + patience))
-    until grep -qsF -- "$1" "$2"; do
-        ((SECONDS < deadline)) || fail "\"$1\" did not appear in $(basename "$2")"
-        sleep 0.05
-    done
-}
-
-# expect WHAT EXPECTED ACTUAL
-expect() {
-    [[ $3 == "$2" ]] || fail "$1: expected \"$2\", got \"$3\""
-    echo "ok: $1"
-}
+# shellcheck source=checks/harness.sh
+source "$(dirname "$0")/harness.sh"
 
 # listen FORMAT ARGUMENT...: starts mosquitto_sub for one message, and returns once it has subscribed.
 listen() {
@@ -57,10 +26,17 @@ publish() {
     timeout "$patience" mosquitto_pub "${server[@]}" "$@" || fail "mosquitto_pub $*"
 }
 
-"$broker" serve --mqtt 127.0.0.1:0 --http 127.0.0.1:0 --data-dir "$work/data" --log-level info \
-    2>"$work/broker.log" &
-wait_for "listening for HTTP" "$work/broker.log"
-server=(-h 127.0.0.1 -p "$(sed -n 's/.*listening for MQTT on 127.0.0.1://p' "$work/broker.log")")
+# collect COUNT ARGUMENT...: prints the QoS, topic and payload of that many waiting messages.
+collect() {
+    mosquitto_sub "${server[@]}" -C "$1" -W "$patience" -F '%q %t %p' "${@:2}" | paste -sd,
+}
+
+start() {
+    serve "$broker" "$work/data"
+    server=(-h 127.0.0.1 -p "$mqtt_port")
+}
+
+start
 
 for from in mqttv31 mqttv311 mqttv5; do
     for to in mqttv311 mqttv5; do
@@ -85,3 +61,28 @@ hear
 publish -V mqttv5 -t "$heard" -m noon
 wait "$asker" || fail "mosquitto_rr received no answer"
 expect "mosquitto_rr gets its answer" noon "$(<"$work/rr.log")"
+
+for version in mqttv311 mqttv5; do
+    for qos in 1 2; do
+        listen '%q %p' -V "$version" -q "$qos" -t parcels
+        publish -V "$version" -q "$qos" -t parcels -m 'signed for'
+        hear
+        expect "QoS $qos in $version" "$qos signed for" "$heard"
+    done
+    mosquitto_sub "${server[@]}" -V "$version" -c -i "$version" -q 2 -t 'meters/#' -E -W "$patience"
+done
+
+"$broker" queue create audit --subscribe 'meters/>' \
+    --server "http://127.0.0.1:$http_port" --data-dir "$work/data" >/dev/null
+publish -q 1 -t meters/gas -m 17
+publish -q 2 -t meters/water -m 4
+publish -q 1 -t "\$queue/audit" -m note
+{ kill -KILL "$broker_pid" && wait "$broker_pid"; } 2>/dev/null || true
+start
+
+for version in mqttv311 mqttv5; do
+    expect "a $version session outlives the broker" '1 meters/gas 17,2 meters/water 4' \
+        "$(collect 2 -V "$version" -c -i "$version" -t unrelated)"
+done
+expect "a queue is consumed" "1 meters/gas 17,1 meters/water 4,1 \$queue/audit note" \
+    "$(collect 3 -q 1 -t "\$queue/audit")"
