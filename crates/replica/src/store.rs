@@ -113,11 +113,22 @@ impl Store {
     }
 
     /// Takes one short step of checkpointing or reclaiming space, which may commit. Call it with
-    /// nothing pending: after commits, and when the time that it last returned has passed.
+    /// nothing pending: after commits, and when the time that it last returned has passed. On a
+    /// full disk it goes on until there is room again, or nothing more to free.
     pub fn maintain(&mut self, state: &mut State) -> Result<Option<Duration>, StoreError> {
         self.unless_failed(|store| {
             store.write_pending(state)?;
-            store.step(state)
+            loop {
+                let pause = store.step(state)?;
+                // Freeing anything takes several steps. With a commit after each, a full disk could
+                // run out of headroom first.
+                if pause != Some(Duration::ZERO)
+                    || !store.space.is_full()
+                    || store.space.recover(&mut store.group.parts().journal.log)?
+                {
+                    return Ok(pause);
+                }
+            }
         })
     }
 

@@ -45,6 +45,26 @@ fn a_full_disk_restarts_takes_acks_and_resumes_by_itself() {
 }
 
 #[test]
+fn a_full_disk_keeps_up_with_large_entries_that_free_nothing() {
+    let disk = SimulatedDisk::new(1, 200_000);
+    let mut spool = open(&disk);
+    let queue = spool.create_queue("orders");
+    let ids = fill(&mut spool, queue, 100);
+    disk.set_capacity(disk.used());
+    // As when a backlog expires, and there is no room in its dead message queue.
+    for _ in 0..100 {
+        while (spool.state.pending().len() as u64) < 2 * SMALL.headroom_bytes {
+            let entry = spool.state.queue(queue).unwrap().find(ids[0]).unwrap();
+            spool.state.execute(Command::SetAside { queue, entry });
+            spool.state.execute(Command::RestoreAside { queue });
+        }
+        spool.store.commit(&mut spool.state).unwrap();
+        spool.store.maintain(&mut spool.state).unwrap();
+    }
+    assert_eq!(spool.messages(queue).len(), ids.len());
+}
+
+#[test]
 fn a_purge_frees_a_disk_that_someone_else_filled() {
     let disk = SimulatedDisk::new(1, 1 << 30);
     let mut spool = open(&disk);
