@@ -1,11 +1,15 @@
 //! What leaves the broker. Every message passes [`Handover::send`], whichever route it took.
 
+use std::mem;
+use std::ops::Range;
 use std::sync::Arc;
 
+use bumpalo::Bump;
 use topicmesh_message::{Message, Mode};
 use topicmesh_mqtt::{QoS, Receipt, Scratch};
 use topicmesh_spool::Outcome;
 
+use crate::broadcast::{self, Broadcasts};
 use crate::client::{Client, Egress};
 use crate::events::Subject;
 use crate::guaranteed::Submission;
@@ -21,15 +25,17 @@ pub struct Courier {
     scratch: Scratch,
     subscription_ids: Vec<u32>,
     copies: Copies,
+    broadcasts: Bump,
 }
 
 /// The delivery of one parcel.
-struct Handover<'a> {
+struct Handover<'a, 'b> {
     client: &'a Arc<Client>,
     egress: &'a mut Egress,
     output: Output<'a>,
     scratch: &'a mut Scratch,
     submission: &'a mut Submission,
+    broadcasts: &'a mut Broadcasts<'b>,
     too_large: u64,
     too_slow: u64,
 }
@@ -43,6 +49,7 @@ impl Courier {
         messages: &[Message<'_>],
         submission: &mut Submission,
     ) {
+        let mut broadcasts = Broadcasts::new(&self.broadcasts);
         for (client, items) in parcels.iter() {
             let mut egress = client.egress.lock();
             let mut handover = Handover {
@@ -51,17 +58,20 @@ impl Courier {
                 output: Output::new(node, &client.outlet, &mut self.buffer, &mut self.copies),
                 scratch: &mut self.scratch,
                 submission,
+                broadcasts: &mut broadcasts,
                 too_large: 0,
                 too_slow: 0,
             };
             handover.run(items, parcels, messages, &mut self.subscription_ids);
             handover.report(node);
         }
+        drop(broadcasts);
         self.copies.clear();
+        self.broadcasts.reset();
     }
 }
 
-impl<'a> Handover<'a> {
+impl<'a> Handover<'a, '_> {
     #[inline]
     fn run(
         &mut self,
@@ -73,18 +83,20 @@ impl<'a> Handover<'a> {
         if !self.egress.welcome.is_empty() {
             self.output
                 .buffer()
-                .extend(std::mem::take(&mut self.egress.welcome));
+                .extend(mem::take(&mut self.egress.welcome));
         }
-        let mut items = items.peekable();
+        // Neighbouring direct messages without identifiers, which are not yet sent.
+        let (mut items, mut plain) = (items.peekable(), 0..0);
         while let Some(item) = items.next() {
             match item {
-                Item::Answer(bytes) => self.output.finish_packet(parcels.answer(bytes)),
+                Item::Answer(bytes) => {
+                    self.send_plain(messages, mem::take(&mut plain));
+                    self.output.finish_packet(parcels.answer(bytes));
+                }
                 Item::Queued { run, receipt, ids } => {
-                    self.send(
-                        &messages[run.range().start],
-                        receipt,
-                        parcels.subscription_ids(ids),
-                    );
+                    self.send_plain(messages, mem::take(&mut plain));
+                    let ids = parcels.subscription_ids(ids);
+                    self.send(&messages[run.range().start], receipt, ids);
                 }
                 Item::Messages { run, grant, shared } => {
                     let mut granted = grant.mode;
@@ -102,13 +114,55 @@ impl<'a> Handover<'a> {
                         ids.extend(grant.id.map(u32::from));
                         items.next();
                     }
-                    for message in &messages[run.range()] {
-                        self.send_attracted(message, granted, ids);
+                    let (run, is_plain) = (run.range(), granted == Mode::Direct && ids.is_empty());
+                    if is_plain && run.start == plain.end {
+                        plain.end = run.end;
+                    } else if is_plain {
+                        self.send_plain(messages, mem::replace(&mut plain, run));
+                    } else {
+                        self.send_plain(messages, mem::take(&mut plain));
+                        for message in &messages[run] {
+                            self.send_attracted(message, granted, ids);
+                        }
                     }
                 }
             }
         }
+        self.send_plain(messages, plain);
         self.output.send();
+    }
+
+    #[inline]
+    fn send_plain(&mut self, messages: &[Message<'a>], stretch: Range<usize>) {
+        let messages = &messages[stretch.clone()];
+        if messages.len() < broadcast::SHORTEST || !self.broadcast(messages, stretch) {
+            for message in messages {
+                self.send_attracted(message, Mode::Direct, &[]);
+            }
+        }
+    }
+
+    /// Sends the bytes that other subscribers get too, and says whether it could.
+    fn broadcast(&mut self, messages: &[Message<'a>], stretch: Range<usize>) -> bool {
+        let encoder = &mut self.egress.encoder;
+        if !encoder.is_plain() || self.output.is_dropping() {
+            return false;
+        }
+        let (buffer, scratch) = (self.output.buffer(), &mut *self.scratch);
+        let start = buffer.len();
+        let bytes = self.broadcasts.get((stretch, encoder.version()), || {
+            broadcast::is_worth_keeping(messages).then_some(())?;
+            for message in messages {
+                let head = encoder.encode_head(message, None, &[], scratch, buffer);
+                head.ok()
+                    .map(|()| buffer.extend_from_slice(message.payload))?;
+            }
+            Some(&buffer[start..])
+        });
+        self.output.buffer().truncate(start);
+        bytes
+            .map(|bytes| self.output.finish_packet(bytes))
+            .is_some()
     }
 
     /// A subscription above QoS 0 has a queue, which a message skips while the client keeps up.

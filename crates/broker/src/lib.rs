@@ -13,6 +13,7 @@
 //! | `outlet` | And written, or held for a subscriber that is behind |
 
 mod admission;
+mod broadcast;
 mod broker;
 mod client;
 mod connection;

@@ -81,6 +81,12 @@ impl Outbound {
         self.version
     }
 
+    /// Whether a direct message is the same bytes for this client as for any other of its version.
+    #[inline]
+    pub fn is_plain(&self) -> bool {
+        self.aliases.is_none() && self.packet_limit == MAX_PACKET_BYTES
+    }
+
     /// Appends `packet`, unless it is larger than the client takes.
     pub fn encode(&self, packet: Packet<'_>, out: &mut Vec<u8>) -> Result<(), TooLarge> {
         self.within_limit(out, |out| packet.encode(self.version, out))

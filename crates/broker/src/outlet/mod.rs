@@ -21,7 +21,7 @@ use parking_lot::Mutex;
 pub use backlog::Copies;
 use backlog::{Backlog, Piece};
 pub use laggards::Laggards;
-pub use output::Output;
+pub use output::{Output, SPLICE_BYTES};
 
 use crate::ending::Ending;
 use crate::mailbox::Address;

@@ -8,7 +8,7 @@ use crate::inlet::websocket;
 use crate::node::Node;
 
 /// A payload this large is written from where it was read, without being copied first.
-const SPLICE_BYTES: usize = 2 << 10;
+pub const SPLICE_BYTES: usize = 2 << 10;
 /// Once this much is gathered it is written, so that the buffer stays in cache.
 const WRITE_BYTES: usize = 256 << 10;
 /// Each splice makes two pieces, and a WebSocket header and the buffer's end one each.

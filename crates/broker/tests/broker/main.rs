@@ -1,6 +1,7 @@
 //! A broker with several shards, run in this process and driven through loopback sockets.
 
 mod aliases;
+mod broadcast;
 mod client;
 mod connections;
 mod consumers;
