@@ -61,11 +61,15 @@ struct Download(DuplexStream);
 
 impl Write for Download {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let written = Handle::current().block_on(timeout(STALL, self.0.write(bytes)));
-        written.map_err(|_| {
+        Handle::current().block_on(async {
+            if let Ok(written) = timeout(STALL, self.0.write(bytes)).await {
+                return written;
+            }
+            // Otherwise each buffer that is flushed on the way out would wait as long again.
+            self.0.shutdown().await?;
             let cause = format!("its client read nothing for {} s", STALL.as_secs());
-            io::Error::new(ErrorKind::TimedOut, cause)
-        })?
+            Err(io::Error::new(ErrorKind::TimedOut, cause))
+        })
     }
 
     fn flush(&mut self) -> io::Result<()> {
