@@ -17,6 +17,12 @@ use crate::{Store, StoreError};
 /// A checkpoint must be paid for by this many times its size in log written or freed.
 const AMORTISATION: u64 = 4;
 
+/// After a checkpoint that was written in the background, the next waits this many times as long
+/// as that took, so that a large idle state costs a busy broker little.
+const REST: u32 = 20;
+/// Unless this many segments have filled, all of which a restart would replay.
+const MOST_SEGMENTS_RESTING: u64 = 32;
+
 /// Each entry since the checkpoint costs memory, so many small ones also call for another.
 const MOST_ENTRIES: u64 = 100_000;
 
@@ -30,7 +36,8 @@ type Written = Result<Checkpoint, DiskError>;
 
 pub struct Upkeep {
     checkpoint: Checkpoint,
-    writing: Option<JoinHandle<Written>>,
+    writing: Option<JoinHandle<(Written, Instant)>>,
+    resting_until: Option<Instant>,
     /// Bytes of log written, and freed, since the last checkpoint was begun.
     grown: u64,
     freed: u64,
@@ -52,6 +59,7 @@ impl Upkeep {
             grown: (sealed + u64::from(log.end().offset)).saturating_sub(resume.offset.into()),
             checkpoint,
             writing: None,
+            resting_until: None,
             freed: 0,
             compaction: Compaction::default(),
             rested_at: None,
@@ -94,6 +102,9 @@ impl Store {
         {
             self.finish_checkpoint()?;
         }
+        self.upkeep
+            .resting_until
+            .take_if(|end| *end <= Instant::now());
         // Looking at every segment after every commit would cost more than the commit.
         let pressing = if self.space.is_full() {
             self.options.headroom_bytes / 4
@@ -125,7 +136,7 @@ impl Store {
             self.space.measure(log)?;
         }
         let is_waiting = self.upkeep.writing.is_some() || self.pins.any() || self.space.is_full();
-        Ok((is_waiting || !is_quiet).then_some(interval))
+        Ok((is_waiting || !is_quiet || self.upkeep.resting_until.is_some()).then_some(interval))
     }
 
     /// Waits for the checkpoint that is being written, if there is one.
@@ -133,9 +144,10 @@ impl Store {
         let Some(thread) = self.upkeep.writing.take() else {
             return Ok(());
         };
-        let written = thread
+        let (written, rest_end) = thread
             .join()
             .map_err(|_| StoreError::stopped("a checkpoint panicked"))?;
+        self.upkeep.resting_until = Some(rest_end);
         self.adopt(written).map(drop)
     }
 
@@ -196,7 +208,10 @@ impl Store {
         if self.options.background_checkpoints && !self.space.is_full() {
             let thread = thread::Builder::new()
                 .name("checkpoint".into())
-                .spawn(write);
+                .spawn(move || {
+                    let (began, written) = (Instant::now(), write());
+                    (written, Instant::now() + began.elapsed() * REST)
+                });
             self.upkeep.writing = Some(thread.map_err(StoreError::stopped)?);
             return Ok(true);
         }
@@ -223,6 +238,11 @@ impl Store {
             .sum();
         if self.space.is_full() {
             return freeable > 0;
+        }
+        if self.upkeep.resting_until.is_some()
+            && *grown < MOST_SEGMENTS_RESTING * self.space.segment_bytes
+        {
+            return false;
         }
         let price = AMORTISATION * checkpoint.size;
         *grown >= price.max(self.space.segment_bytes)
