@@ -61,7 +61,7 @@ pub enum Command<'a> {
         seconds: u32,
         left_at: Option<Millis>,
     },
-    /// Sets or clears a delayed will: when it is due, and its content.
+    /// Sets or clears a session's will: how long after the connection ends it is due, and its content.
     SetWill {
         queue: QueueId,
         will: Option<(Millis, &'a [u8])>,
@@ -177,8 +177,8 @@ impl<'a> Command<'a> {
             Self::SetWill { queue, will: None } => _ = put(out, 14, [queue.0]),
             Self::SetWill {
                 queue,
-                will: Some((due, content)),
-            } => put(out, 15, [queue.0, due]).bytes(content),
+                will: Some((delay, content)),
+            } => put(out, 15, [queue.0, delay]).bytes(content),
             Self::Subscribe {
                 queue,
                 key,
