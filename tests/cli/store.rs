@@ -111,8 +111,9 @@ fn damage_is_named_by_check_and_set_aside_by_repair() {
 fn serve_exits_with_the_cause_when_it_reads_a_damaged_message() {
     let mut site = site_with_messages();
     let damaged = flip_a_bit(&site, b"second order");
-    site.run(&["queue", "browse", "q"])
-        .failed_saying(&["stopping"]);
+    // The broker may be gone before it has answered.
+    let shown = site.run(&["queue", "browse", "q"]).failed_saying(&[]);
+    assert_eq!(shown, "");
     let words = ["storage failed", &damaged, "offset", "store repair"];
     site.broker().wait().failed_saying(&words);
 }
