@@ -14,7 +14,7 @@ use crate::config::Config;
   topicmesh apply queues.toml
   topicmesh apply queues.toml --prune --dry-run")]
 pub struct Apply {
-    /// A TOML file. Only its [[queue]] and [[policy]] tables are sent.
+    /// A TOML file. Only its `[[...]]` tables are sent.
     file: PathBuf,
     /// Say what would change, and change nothing.
     #[arg(long)]
