@@ -1,11 +1,12 @@
-//! The issuer's side of a token, for tests.
+//! Tokens and quick password hashes, for tests.
 
+use argon2::{Argon2, Params, PasswordHasher};
 use data_encoding::{BASE64, BASE64URL_NOPAD, HEXLOWER};
 use ring::rand::{SystemRandom, generate};
 use ring::signature::{Ed25519KeyPair, KeyPair};
 use serde_json::{Value, json};
 
-use crate::PublicKey;
+use crate::{PasswordHash, PublicKey};
 
 /// What comes before the key in an Ed25519 SubjectPublicKeyInfo (RFC 8410).
 const KEY_INFO_PREFIX: &[u8] = b"302a300506032b6570032100";
@@ -72,4 +73,11 @@ pub fn compact(header: &Value, claims: &Value, sign: impl FnOnce(&[u8]) -> Vec<u
 pub fn claims(issuer: &str, audience: &str, subject: &str, seconds: i64) -> Value {
     let expiry = jsonwebtoken::get_current_timestamp().saturating_add_signed(seconds);
     json!({"iss": issuer, "aud": audience, "sub": subject, "exp": expiry})
+}
+
+/// A hash at the lowest cost that argon2 has.
+pub fn cheap_hash(password: &[u8]) -> PasswordHash {
+    let cost = Params::new(Params::MIN_M_COST, 1, 1, None).expect("a valid cost");
+    let hash = Argon2::from(cost).hash_password(password).expect("a hash");
+    hash.to_string().parse().expect("a PHC string")
 }

@@ -6,6 +6,7 @@ use std::time::{Duration, SystemTime};
 use data_encoding::BASE64URL_NOPAD;
 use jsonwebtoken::errors::ErrorKind;
 use jsonwebtoken::{Algorithm, AlgorithmFamily, Validation};
+use serde::de::IgnoredAny;
 use serde_json::{Map, Value};
 
 use crate::KeySet;
@@ -77,6 +78,7 @@ pub struct UnverifiedToken<'a> {
     algorithm: Algorithm,
     key_id: Option<String>,
     issuer: String,
+    claims: Map<String, Value>,
 }
 
 impl<'a> UnverifiedToken<'a> {
@@ -98,7 +100,18 @@ impl<'a> UnverifiedToken<'a> {
             algorithm,
             key_id: string(&header, "kid"),
             issuer,
+            claims,
         })
+    }
+
+    /// The whole token, which is a secret.
+    pub fn as_str(&self) -> &'a str {
+        self.text
+    }
+
+    /// Whether its `exp` has come.
+    pub fn has_expired(&self) -> bool {
+        self.expiry() == Err(InvalidToken::Expired)
     }
 
     /// The `iss` claim.
@@ -127,8 +140,8 @@ impl<'a> UnverifiedToken<'a> {
 
         let mut refusal = InvalidToken::UnknownKey;
         for key in keys.candidates(self.key_id.as_deref(), self.algorithm) {
-            match jsonwebtoken::decode(self.text, key, &rules) {
-                Ok(decoded) => return unexpired(name, decoded.claims),
+            match jsonwebtoken::decode::<IgnoredAny>(self.text, key, &rules) {
+                Ok(_) => return self.trust_as_verified_before(name),
                 Err(error) => refusal = reason(error.into_kind()),
             }
             if refusal != InvalidToken::Signature {
@@ -137,23 +150,30 @@ impl<'a> UnverifiedToken<'a> {
         }
         Err(refusal)
     }
-}
 
-fn unexpired(issuer: &Arc<str>, claims: Map<String, Value>) -> Result<Token, InvalidToken> {
-    let seconds = claims
-        .get("exp")
-        .and_then(Value::as_f64)
-        .ok_or_else(|| InvalidToken::Claim("exp".into()))?;
-    let expires_at =
-        SystemTime::UNIX_EPOCH + Duration::from_secs_f64(seconds.clamp(0.0, LATEST_EXPIRY_SECONDS));
-    if expires_at <= SystemTime::now() {
-        return Err(InvalidToken::Expired);
+    /// Checks only `exp`. For a caller that remembers that [`Self::verify`] accepted this very
+    /// text with the keys and settings still in use.
+    pub fn trust_as_verified_before(&self, name: &Arc<str>) -> Result<Token, InvalidToken> {
+        Ok(Token {
+            expires_at: self.expiry()?,
+            issuer: name.clone(),
+            claims: self.claims.clone(),
+        })
     }
-    Ok(Token {
-        issuer: issuer.clone(),
-        claims,
-        expires_at,
-    })
+
+    fn expiry(&self) -> Result<SystemTime, InvalidToken> {
+        let seconds = self
+            .claims
+            .get("exp")
+            .and_then(Value::as_f64)
+            .ok_or_else(|| InvalidToken::Claim("exp".into()))?;
+        let expiry = SystemTime::UNIX_EPOCH
+            + Duration::from_secs_f64(seconds.clamp(0.0, LATEST_EXPIRY_SECONDS));
+        if expiry <= SystemTime::now() {
+            return Err(InvalidToken::Expired);
+        }
+        Ok(expiry)
+    }
 }
 
 fn reason(error: ErrorKind) -> InvalidToken {
