@@ -30,6 +30,7 @@ enum Command {
     Restore(commands::restore::Restore),
     #[command(subcommand)]
     Store(commands::store::Store),
+    Cert(commands::cert::Cert),
     Bench(commands::bench::Bench),
 }
 
@@ -51,6 +52,7 @@ async fn main() -> miette::Result<()> {
         Command::Backup(backup) => backup.run().await,
         Command::Restore(restore) => restore.run(),
         Command::Store(store) => store.run(),
+        Command::Cert(cert) => cert.run(),
         Command::Bench(bench) => bench.run().await,
     }
 }

@@ -7,18 +7,18 @@ use std::io::ErrorKind;
 use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 
-use miette::{IntoDiagnostic, Report, WrapErr, miette};
+use miette::{IntoDiagnostic, Report, WrapErr, bail, miette};
 use reqwest::redirect::Policy;
 use reqwest::{Client, Method, RequestBuilder, Response, StatusCode, Url};
 use serde::de::DeserializeOwned;
 use topicmesh_http::AdminToken;
 use topicmesh_resource::Problem;
 
-use super::server::Location;
+use super::server::{Location, TLS_OPTIONS};
 use crate::config::DEFAULT_DATA_DIR;
 
-const HTTP_PORT: &str =
-    "give the broker's HTTP port, as http://HOST:PORT, with --server or TOPICMESH_SERVER";
+const HTTP_PORT: &str = "give the broker's HTTP port, as http://HOST:PORT or \
+    https://HOST:PORT, with --server or TOPICMESH_SERVER";
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Connection")]
@@ -41,12 +41,24 @@ impl Administrator {
     pub fn api(&self) -> miette::Result<Api> {
         let text = &self.location.server;
         let server = Url::parse(text).ok().filter(|url| {
-            url.scheme() == "http" && url.username().is_empty() && url.password().is_none()
+            matches!(url.scheme(), "http" | "https")
+                && url.username().is_empty()
+                && url.password().is_none()
         });
         let server = server
             .ok_or_else(|| miette!(help = HTTP_PORT, "cannot administer a broker at {text:?}"))?;
+        let files = self.location.tls.files();
+        let tls = match server.scheme() {
+            "https" => files.load().into_diagnostic()?,
+            _ if files.is_empty() => topicmesh_tls::trusting_nobody(),
+            _ => bail!(
+                help = "give the broker's HTTPS port with --server or TOPICMESH_SERVER",
+                "a CA or a certificate was given, but {text:?} does not use TLS"
+            ),
+        };
         // A proxy or a redirect would take the token somewhere that nobody named.
         let client = Client::builder()
+            .tls_backend_preconfigured(tls)
             .no_proxy()
             .redirect(Policy::none())
             .connect_timeout(self.location.connect_timeout);
@@ -136,6 +148,9 @@ impl Api {
                 "the admin token cannot be sent in a header"
             );
         }
+        if let Some(cause) = topicmesh_tls::explain(error) {
+            return miette!(help = TLS_OPTIONS, "TLS failed: {cause}");
+        }
         let causes = std::iter::successors(Some(error as &dyn Error), |&error| error.source());
         let cause = causes.last().unwrap_or(error);
         let help = format!("start a broker with `topicmesh serve`, or {HTTP_PORT}");
@@ -178,6 +193,7 @@ mod tests {
                 location: Location {
                     server: server.into(),
                     connect_timeout: Duration::ZERO,
+                    tls: Default::default(),
                 },
                 data_dir: Some(data.path().into()),
             };

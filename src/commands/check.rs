@@ -6,7 +6,7 @@ use topicmesh_resource::{Existing, Source, plan};
 use super::printer::print_line;
 use crate::config::Config;
 
-/// Check a configuration file, with its queues and policies, without starting a broker.
+/// Check a configuration file, with its queues, policies and TLS files, without starting a broker.
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  topicmesh check topicmesh.toml")]
 pub struct Check {
@@ -17,6 +17,7 @@ pub struct Check {
 impl Check {
     pub fn run(self) -> miette::Result<()> {
         let (config, file) = (Config::load(&self.file)?, self.file.display());
+        config.credentials()?;
         let resources = config.resources();
         plan(&Existing::default(), &resources, Source::File, false)
             .into_diagnostic()

@@ -3,6 +3,7 @@
 pub mod apply;
 pub mod backup;
 pub mod bench;
+pub mod cert;
 pub mod check;
 pub mod export;
 pub mod publish;

@@ -29,6 +29,12 @@ pub struct Serve {
     /// Where to listen for HTTP and WebSocket [default: 127.0.0.1:8080]
     #[arg(long, value_name = "ADDR")]
     http: Option<Address>,
+    /// Where to listen for MQTT over TLS, with the files under `[tls]`.
+    #[arg(long, value_name = "ADDR")]
+    mqtts: Option<Address>,
+    /// Where to listen for HTTP and WebSocket over TLS, with the files under `[tls]`.
+    #[arg(long, value_name = "ADDR")]
+    https: Option<Address>,
     /// Let clients publish and subscribe without logging in, even off loopback.
     #[arg(long)]
     allow_anonymous: bool,
@@ -47,6 +53,14 @@ impl Serve {
         let config = self.config()?;
         let mqtt = bind("mqtt", config.listen.mqtt.0)?;
         let http = bind("http", config.listen.http.0)?;
+        let credentials = config.credentials()?;
+        let bind_tls = |key, address: Option<Address>| {
+            (address.zip(credentials.clone()))
+                .map(|(address, tls)| bind(key, address.0).map(|listener| listener.with_tls(tls)))
+                .transpose()
+        };
+        let mqtts = bind_tls("mqtts", config.listen.mqtts)?;
+        let https = bind_tls("https", config.listen.https)?;
         let _log = logging::start(self.log_level);
         let catch = |kind| {
             signal(kind)
@@ -83,14 +97,28 @@ impl Serve {
         }
         info!("listening for MQTT on {}", mqtt.address());
         info!("listening for HTTP on {}", http.address());
+        for (protocol, listener) in [("MQTTS", &mqtts), ("HTTPS", &https)] {
+            if let Some(listener) = listener {
+                info!("listening for {protocol} on {}", listener.address());
+            }
+        }
+        let serving_mqtts = async {
+            broker.serve_mqtt(mqtts?).await;
+            Some(())
+        };
+        let http = [http].into_iter().chain(https);
         let origins = config.listen.allowed_origins();
         let reloading = async {
             while hangup.recv().await.is_some() {
+                if let Some(credentials) = &credentials {
+                    credentials.reload();
+                }
                 reload::on_hangup(&admin, file).await;
             }
         };
         let outcome = tokio::select! {
             () = broker.serve_mqtt(mqtt) => Ok(()),
+            Some(()) = serving_mqtts => Ok(()),
             () = topicmesh_http::serve(http, broker.clone(), origins, token) => Ok(()),
             () = reloading => Ok(()),
             _ = terminate.recv() => Ok(()),
@@ -115,6 +143,8 @@ impl Serve {
             .unwrap_or_default();
         config.listen.mqtt = self.mqtt.unwrap_or(config.listen.mqtt);
         config.listen.http = self.http.unwrap_or(config.listen.http);
+        config.listen.mqtts = self.mqtts.or(config.listen.mqtts);
+        config.listen.https = self.https.or(config.listen.https);
         config.node.data_dir = self.data_dir.clone().or(config.node.data_dir);
         config.node.allow_anonymous = self
             .allow_anonymous

@@ -1,15 +1,20 @@
 //! How client commands reach the broker, and what they say when it goes wrong.
 
 use std::env;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use miette::{Report, miette};
 use topicmesh_client::{Client, Error, Messages, Options, Reason};
+use topicmesh_tls::{ClientFiles, Identity};
+
+pub const TLS_OPTIONS: &str = "name the broker's CA with --ca, a client certificate with --cert and \
+                               --key, and a TLS port under a name that the broker's certificate has";
 
 #[derive(clap::Args)]
 pub struct Location {
     /// The broker's HTTP port, as http://HOST:PORT. For messaging, also mqtt://HOST:PORT or
-    /// ws://HOST:PORT/PATH.
+    /// ws://HOST:PORT/PATH. With TLS: https://, mqtts:// and wss://.
     #[arg(
         long,
         value_name = "URL",
@@ -20,6 +25,31 @@ pub struct Location {
     /// How long to wait for the connection.
     #[arg(long, value_name = "TIME", default_value = "10s", value_parser = humantime::parse_duration)]
     pub connect_timeout: Duration,
+    #[command(flatten)]
+    pub tls: TlsFiles,
+}
+
+#[derive(Default, clap::Args)]
+pub struct TlsFiles {
+    /// The CA to trust for TLS, as a PEM file [default: the system's roots]
+    #[arg(long, value_name = "FILE", env = "TOPICMESH_CA")]
+    ca: Option<PathBuf>,
+    /// A client certificate, as a PEM file.
+    #[arg(long, value_name = "FILE", env = "TOPICMESH_CERT", requires = "key")]
+    cert: Option<PathBuf>,
+    /// That certificate's private key, as a PEM file.
+    #[arg(long, value_name = "FILE", env = "TOPICMESH_KEY", requires = "cert")]
+    key: Option<PathBuf>,
+}
+
+impl TlsFiles {
+    pub fn files(&self) -> ClientFiles {
+        let identity = self.cert.clone().zip(self.key.clone());
+        ClientFiles {
+            ca: self.ca.clone(),
+            identity: identity.map(|(certificate, key)| Identity { certificate, key }),
+        }
+    }
 }
 
 #[derive(clap::Args)]
@@ -40,6 +70,13 @@ impl Server {
         }
         if let Some(password) = env::var_os("TOPICMESH_PASSWORD").filter(|it| !it.is_empty()) {
             options = options.password(password.into_encoded_bytes());
+        }
+        let ClientFiles { ca, identity } = self.location.tls.files();
+        if let Some(ca) = ca {
+            options = options.ca_file(ca);
+        }
+        if let Some(Identity { certificate, key }) = identity {
+            options = options.certificate(certificate, key);
         }
         options.connect(&self.location.server).await.explained()
     }
@@ -69,6 +106,7 @@ fn fix(error: &Error) -> Option<&'static str> {
         Error::Address { .. } => {
             "correct --server or TOPICMESH_SERVER; a login goes in --user and TOPICMESH_PASSWORD"
         }
+        Error::Tls(_) => TLS_OPTIONS,
         Error::Unreachable { .. } => {
             "start a broker with `topicmesh serve`, or name one with --server or TOPICMESH_SERVER: \
              http:// for its HTTP port, mqtt:// for its MQTT port"

@@ -1,17 +1,22 @@
 //! The configuration file.
 
 mod source;
+mod tls;
 mod values;
 
 use std::num::{NonZeroU8, NonZeroUsize};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
+use miette::{IntoDiagnostic, bail};
 use serde::Deserialize;
 use topicmesh_broker::{self as broker, Anonymous, FullSession, Settings, SlowSubscriber};
 use topicmesh_http::Origin;
 use topicmesh_resource::{Policy, Queue, Resources, Size};
+use topicmesh_tls::Credentials;
 
 pub use source::in_one_line;
+use tls::Tls;
 pub use values::Address;
 use values::{MessageSize, NodeName, Parsed, Timeout};
 
@@ -22,6 +27,7 @@ pub const DEFAULT_DATA_DIR: &str = "./topicmesh-data";
 pub struct Config {
     pub node: Node,
     pub listen: Listen,
+    tls: Option<Tls>,
     limits: Limits,
     #[serde(deserialize_with = "Resources::read_queues")]
     queue: Vec<Queue>,
@@ -45,6 +51,10 @@ pub struct Listen {
     pub mqtt: Address,
     #[serde(deserialize_with = "values::parse")]
     pub http: Address,
+    #[serde(deserialize_with = "values::parse_some")]
+    pub mqtts: Option<Address>,
+    #[serde(deserialize_with = "values::parse_some")]
+    pub https: Option<Address>,
     allowed_origins: Vec<Parsed<Origin>>,
 }
 
@@ -67,6 +77,8 @@ impl Default for Listen {
         Self {
             mqtt: Address(([127, 0, 0, 1], 1883).into()),
             http: Address(([127, 0, 0, 1], 8080).into()),
+            mqtts: None,
+            https: None,
             allowed_origins: Vec::new(),
         }
     }
@@ -74,7 +86,36 @@ impl Default for Listen {
 
 impl Config {
     pub fn load(path: &Path) -> miette::Result<Self> {
-        source::read_toml(path)
+        let mut config: Self = source::read_toml(path)?;
+        if let (Some(tls), Some(directory)) = (&mut config.tls, path.parent()) {
+            tls.anchor(directory);
+        }
+        Ok(config)
+    }
+
+    /// Reads the files under `[tls]`, which there are if and only if a listener needs them.
+    pub fn credentials(&self) -> miette::Result<Option<Arc<Credentials>>> {
+        match (&self.tls, self.listen.mqtts.or(self.listen.https)) {
+            (None, None) => Ok(None),
+            (Some(Tls(files)), Some(_)) => Ok(Some(
+                Credentials::load(files.clone()).into_diagnostic()?.into(),
+            )),
+            (Some(_), None) => bail!(
+                help =
+                    "add `mqtts = \"0.0.0.0:8883\"` or `https = \"0.0.0.0:8443\"` under [listen]",
+                "[tls] is set, but no listener uses it: `mqtt` and `http` are never encrypted"
+            ),
+            (None, Some(_)) => bail!(
+                help = "name `certificate` and `key` under [tls]; `topicmesh cert` can make them",
+                "`mqtts` and `https` need a certificate, and there is no [tls] table"
+            ),
+        }
+    }
+
+    /// Whether clients are asked for certificates.
+    #[allow(dead_code, reason = "logins do not read it yet")]
+    pub fn has_client_ca(&self) -> bool {
+        self.tls.as_ref().is_some_and(|tls| tls.0.clients.is_some())
     }
 
     pub fn resources(&self) -> Resources {
@@ -113,6 +154,8 @@ impl Config {
     fn anonymous(&self) -> Anonymous {
         let is_local = [self.listen.mqtt, self.listen.http]
             .iter()
+            .chain(&self.listen.mqtts)
+            .chain(&self.listen.https)
             .all(Address::is_loopback);
         match (self.node.allow_anonymous, is_local) {
             (None | Some(true), true) => Anonymous::Everything,

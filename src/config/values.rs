@@ -35,6 +35,12 @@ pub fn parse<'de, D: Deserializer<'de>, T: FromStr<Err: Display>>(
         .map_err(Error::custom)
 }
 
+pub fn parse_some<'de, D: Deserializer<'de>, T: FromStr<Err: Display>>(
+    deserializer: D,
+) -> Result<Option<T>, D::Error> {
+    parse(deserializer).map(Some)
+}
+
 impl<'de, T: FromStr<Err: Display>> Deserialize<'de> for Parsed<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         parse(deserializer).map(Self)

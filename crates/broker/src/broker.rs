@@ -1,6 +1,6 @@
 use std::fmt::Display;
 use std::io;
-use std::net::{SocketAddr, TcpStream};
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread::{self, JoinHandle};
@@ -13,13 +13,14 @@ use crate::guaranteed::{self, Admin};
 use crate::listener::Listener;
 use crate::mailbox::{Command, Mailbox};
 use crate::node::Node;
+use crate::outlet::Wire;
 use crate::settings::Settings;
 use crate::shard::Shard;
 
 /// A handle to a running broker, which listeners give their connections to.
 #[derive(Clone)]
 pub struct Broker {
-    node: Arc<Node>,
+    pub(crate) node: Arc<Node>,
     attached: Arc<AtomicUsize>,
 }
 
@@ -45,7 +46,7 @@ pub enum StartError {
 /// What carries MQTT on a connection.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Transport {
-    /// Nothing but TCP.
+    /// Nothing but TCP, or TLS over it.
     Tcp,
     /// WebSocket frames, after a finished handshake.
     WebSocket {
@@ -100,16 +101,23 @@ impl Broker {
     pub async fn serve_mqtt(&self, listener: Listener) {
         loop {
             let (stream, peer) = listener.accept(self).await;
-            if let Ok(stream) = stream.into_std() {
-                self.attach(stream, peer, Transport::Tcp);
+            if let Some(tls) = listener.handshaker() {
+                let broker = self.clone();
+                tokio::spawn(async move {
+                    let stream = tls.shake_hands(stream, peer, &broker).await?;
+                    broker.attach(Wire::secure(stream).ok()?, peer, Transport::Tcp);
+                    Some(())
+                });
+            } else if let Ok(wire) = Wire::plain(stream) {
+                self.attach(wire, peer, Transport::Tcp);
             }
         }
     }
 
-    /// Gives a non-blocking socket to the next shard in turn.
-    pub fn attach(&self, stream: TcpStream, peer: SocketAddr, transport: Transport) {
+    /// Gives a connection to the next shard in turn.
+    pub fn attach(&self, wire: Wire, peer: SocketAddr, transport: Transport) {
         let shard = self.attached.fetch_add(1, Ordering::Relaxed) % self.node.mailboxes.len();
-        self.node.mailboxes[shard].post(Command::Attach(stream, peer, transport));
+        self.node.mailboxes[shard].post(Command::Attach(wire, peer, transport));
     }
 
     /// Counts, logs and announces a refusal or fault that happened outside the shards.

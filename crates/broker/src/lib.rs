@@ -21,6 +21,7 @@ mod delivery;
 mod ending;
 mod events;
 mod guaranteed;
+mod handshake;
 mod inlet;
 mod listener;
 mod mailbox;
@@ -35,6 +36,8 @@ mod window;
 
 pub use broker::{Broker, Shards, StartError, Transport};
 pub use guaranteed::{Admin, AdminError};
+pub use handshake::{Handshaker, SecureStream};
 pub use listener::Listener;
+pub use outlet::{Wire, client_certificate};
 pub use settings::{Anonymous, FullSession, Limits, Settings, SlowSubscriber};
 pub use topicmesh_replica::Backup;

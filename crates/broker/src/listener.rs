@@ -1,12 +1,15 @@
 use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
 use std::os::fd::AsRawFd;
+use std::sync::Arc;
 use std::time::Duration;
 
 use rlimit::Resource;
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use topicmesh_tls::Credentials;
 
 use crate::broker::Broker;
+use crate::handshake::Handshaker;
 
 /// Deep enough for a fleet that reconnects at once. The kernel may cap it lower.
 const BACKLOG: u32 = 4096;
@@ -22,6 +25,7 @@ const RESERVED_DESCRIPTORS: u64 = 48;
 pub struct Listener {
     socket: TcpListener,
     address: SocketAddr,
+    handshaker: Option<Handshaker>,
 }
 
 impl Listener {
@@ -39,7 +43,19 @@ impl Listener {
         Ok(Self {
             address: socket.local_addr()?,
             socket,
+            handshaker: None,
         })
+    }
+
+    /// Makes this a listener for TLS.
+    pub fn with_tls(mut self, credentials: Arc<Credentials>) -> Self {
+        self.handshaker = Some(Handshaker(credentials));
+        self
+    }
+
+    /// What each accepted connection must go through first, if this listens for TLS.
+    pub fn handshaker(&self) -> Option<Handshaker> {
+        self.handshaker.clone()
     }
 
     /// The bound address, with the port that was chosen if it was given as 0.

@@ -1,20 +1,21 @@
 //! How other threads reach a shard. No client message travels this way.
 
 use std::io;
-use std::net::{SocketAddr, TcpStream};
+use std::net::SocketAddr;
 use std::sync::mpsc::{self, Receiver, Sender};
 
 use mio::{Poll, Registry, Token, Waker};
 
 use crate::broker::Transport;
 use crate::events::Event;
+use crate::outlet::Wire;
 
 /// The token that says a shard has mail. Every other token is a connection's slot.
 pub const MAIL: Token = Token(usize::MAX);
 
 pub enum Command {
     /// Serve this new connection.
-    Attach(TcpStream, SocketAddr, Transport),
+    Attach(Wire, SocketAddr, Transport),
     /// Something changed for the connection in this slot. Harmless if another has taken the slot.
     Nudge(usize),
     Publish(Event),

@@ -3,7 +3,7 @@
 use std::cell::OnceCell;
 use std::collections::{BTreeSet, VecDeque};
 use std::io::ErrorKind;
-use std::net::{SocketAddr, TcpStream};
+use std::net::SocketAddr;
 use std::os::fd::AsRawFd;
 use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
@@ -20,7 +20,7 @@ use crate::events::Subject;
 use crate::inlet::{BUFFER_BYTES, Space};
 use crate::mailbox::{Address, Command, MAIL};
 use crate::node::Node;
-use crate::outlet::Outlet;
+use crate::outlet::{Outlet, Wire};
 use crate::turn::{self, Tools, Turn};
 
 const EVENTS_AT_ONCE: usize = 1024;
@@ -119,9 +119,7 @@ impl Shard {
     fn read_mail(&mut self, turn: &mut Turn<'_>) {
         while let Ok(command) = self.mail.try_recv() {
             match command {
-                Command::Attach(socket, peer, transport) => {
-                    self.attach(socket, peer, transport, turn)
-                }
+                Command::Attach(wire, peer, transport) => self.attach(wire, peer, transport, turn),
                 Command::Publish(event) => turn.publish_event(&event),
                 Command::Nudge(slot) => {
                     if let Some(entry) = self.connections.get_mut(slot) {
@@ -142,17 +140,11 @@ impl Shard {
         }
     }
 
-    fn attach(
-        &mut self,
-        socket: TcpStream,
-        peer: SocketAddr,
-        transport: Transport,
-        turn: &Turn<'_>,
-    ) {
+    fn attach(&mut self, wire: Wire, peer: SocketAddr, transport: Transport, turn: &Turn<'_>) {
         if self.stop_by.is_some() {
             return;
         }
-        let (slot, descriptor) = (self.connections.vacant_key(), socket.as_raw_fd());
+        let (slot, descriptor) = (self.connections.vacant_key(), wire.as_raw_fd());
         if let Err(error) = self.poll.registry().register(
             &mut SourceFd(&descriptor),
             Token(slot),
@@ -166,7 +158,7 @@ impl Shard {
             shard: self.number,
             slot,
         };
-        let outlet = Outlet::new(socket, peer, home, transport != Transport::Tcp);
+        let outlet = Outlet::new(wire, peer, home, transport != Transport::Tcp);
         let connection = Connection::new(outlet, transport, turn);
         self.connections.insert(Entry {
             connection,
@@ -244,7 +236,7 @@ impl Shard {
         }
         connection.outlet.abandon(node);
         // Another shard may hold the socket open a moment longer, after the slot has a new owner.
-        let descriptor = connection.outlet.socket.as_raw_fd();
+        let descriptor = connection.outlet.wire.as_raw_fd();
         let _ = self.poll.registry().deregister(&mut SourceFd(&descriptor));
     }
 }

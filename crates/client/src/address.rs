@@ -1,6 +1,7 @@
 //! From a URL to the place and the transport that it names.
 
 use http::Uri;
+use tokio_rustls::rustls::pki_types::ServerName;
 
 use crate::error::{Error, Result};
 
@@ -8,7 +9,9 @@ use crate::error::{Error, Result};
 pub(crate) struct Address {
     /// `HOST:PORT`.
     pub socket: String,
-    /// The `ws://` URL to ask for, or `None` for plain TCP.
+    /// The name that the broker's certificate must have, or `None` without TLS.
+    pub tls_name: Option<ServerName<'static>>,
+    /// The `ws://` URL to ask for, with or without TLS, or `None` for bare MQTT.
     pub websocket: Option<String>,
 }
 
@@ -21,19 +24,24 @@ impl Address {
     }
 
     fn read(url: &str) -> std::result::Result<Self, &'static str> {
-        const FORM: &str = "write http://HOST:PORT, ws://HOST:PORT/PATH or mqtt://HOST:PORT";
+        const FORM: &str = "write http://HOST:PORT, ws://HOST:PORT/PATH or mqtt://HOST:PORT, \
+                            or for TLS https://, wss:// or mqtts://";
         if url.contains('@') {
             return Err("give the user and password apart from the address");
         }
         let uri: Uri = url.parse().map_err(|_| FORM)?;
         let path = uri.path().trim_end_matches('/');
-        let (default_port, websocket_path) = match uri.scheme_str().ok_or(FORM)? {
-            "mqtt" if path.is_empty() => (1883, None),
-            "ws" if !path.is_empty() => (80, Some(uri.path().to_owned())),
-            "http" | "ws" => (80, Some(format!("{path}/mqtt"))),
-            "mqtts" | "https" | "wss" => {
-                return Err("TLS is not supported yet; use http://, ws:// or mqtt://");
-            }
+        let (scheme, default_port, is_tls) = match uri.scheme_str().ok_or(FORM)? {
+            "mqtt" => ("mqtt", 1883, false),
+            "mqtts" => ("mqtt", 8883, true),
+            "https" => ("http", 443, true),
+            "wss" => ("ws", 443, true),
+            other => (other, 80, false),
+        };
+        let websocket_path = match scheme {
+            "mqtt" if path.is_empty() => None,
+            "ws" if !path.is_empty() => Some(uri.path().to_owned()),
+            "http" | "ws" => Some(format!("{path}/mqtt")),
             _ => return Err(FORM),
         };
         let host = uri.host().filter(|host| !host.is_empty()).ok_or(FORM)?;
@@ -43,7 +51,9 @@ impl Address {
         };
         let socket = format!("{host}:{port}");
         let query = uri.query().map_or(String::new(), |text| format!("?{text}"));
+        let tls_name = is_tls.then(|| host.trim_matches(['[', ']']).to_owned().try_into());
         Ok(Self {
+            tls_name: (tls_name.transpose()).map_err(|_| "no certificate can name this host")?,
             websocket: websocket_path.map(|path| format!("ws://{socket}{path}{query}")),
             socket,
         })
@@ -65,6 +75,9 @@ mod tests {
         for (url, socket, websocket) in [
             ("mqtt://broker", "broker:1883", None),
             ("mqtt://[::1]:7/", "[::1]:7", None),
+            ("mqtts://[::1]", "[::1]:8883", None),
+            ("https://b", "b:443", Some("ws://b:443/mqtt")),
+            ("wss://b/x", "b:443", Some("ws://b:443/x")),
             ("http://b:8080", "b:8080", Some("ws://b:8080/mqtt")),
             ("http://b/behind/", "b:80", Some("ws://b:80/behind/mqtt")),
             ("ws://b:9001", "b:9001", Some("ws://b:9001/mqtt")),
@@ -72,6 +85,10 @@ mod tests {
         ] {
             let address = Address::parse(url).unwrap();
             assert_eq!(address.socket, socket);
+            assert_eq!(
+                address.tls_name.is_some(),
+                url.contains("s://") && !url.starts_with("ws:")
+            );
             assert_eq!(address.websocket.as_deref(), websocket);
         }
     }
@@ -83,8 +100,7 @@ mod tests {
             ("amqp://broker", "write http://"),
             ("mqtt://:1883", "write http://"),
             ("mqtt://broker:99999", "port"),
-            ("https://broker", "TLS"),
-            ("mqtts://broker", "TLS"),
+            ("mqtts://a..b", "certificate"),
             ("mqtt://ann:secret@broker", "apart"),
         ] {
             let error = Address::parse(url).unwrap_err().to_string();

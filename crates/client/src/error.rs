@@ -16,6 +16,10 @@ pub enum Error {
     Address { url: String, problem: &'static str },
     #[error("cannot connect to {url}: {cause}")]
     Unreachable { url: String, cause: String },
+    #[error("TLS failed: {0}")]
+    Tls(String),
+    #[error("{0}")]
+    TlsFiles(String),
     #[error("the broker refused the connection: {0}")]
     ConnectionRefused(Verdict),
     #[error("the broker refused: {0}")]
@@ -89,6 +93,11 @@ impl fmt::Display for Verdict {
 impl Error {
     pub(crate) fn lost(cause: impl fmt::Display) -> Self {
         Self::Lost(cause.to_string())
+    }
+
+    /// A failure of the transport, which TLS may be behind.
+    pub(crate) fn broken(cause: impl std::error::Error + 'static) -> Self {
+        topicmesh_tls::explain(&cause).map_or_else(|| Self::lost(cause), Self::Tls)
     }
 
     pub(crate) fn protocol(breach: &'static str) -> Self {

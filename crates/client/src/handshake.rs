@@ -16,6 +16,7 @@ use crate::spelling::native_topic;
 use crate::transport::{self, Source};
 
 const CONNACK: u8 = 0x20;
+const TLS_ALERT: u8 = 0x15;
 const MAX_CONNACK_BYTES: usize = 1024 * 1024;
 const READ_AHEAD_BYTES: usize = 1024 * 1024;
 
@@ -39,8 +40,14 @@ pub(crate) struct Terms {
 
 pub(crate) async fn connect(options: &Options, url: &str) -> Result<Client> {
     let (address, packet) = (Address::parse(url)?, options.connect_packet()?);
+    if address.tls_name.is_none() && !options.tls.is_empty() {
+        return Err(Error::Address {
+            url: url.to_owned(),
+            problem: "a CA or a certificate was given, so write https://, wss:// or mqtts://",
+        });
+    }
     let opening = async {
-        let (mut source, mut sink) = transport::open(&address).await?;
+        let (mut source, mut sink) = transport::open(&address, &options.tls).await?;
         sink.write(&packet).await?;
         let mut input = BytesMut::new();
         let terms = read_connack(&mut source, &mut input, options).await?;
@@ -64,8 +71,10 @@ async fn read_connack(
 ) -> Result<Terms> {
     loop {
         source.read(input).await?;
-        if input.first().is_some_and(|&byte| byte != CONNACK) {
-            return Err(Error::lost("what answered does not speak MQTT"));
+        match input.first() {
+            None | Some(&CONNACK) => {}
+            Some(&TLS_ALERT) => return Err(Error::lost("that port speaks TLS, so write mqtts://")),
+            Some(_) => return Err(Error::lost("what answered does not speak MQTT")),
         }
         if let Split::Whole(frame, rest) = Frame::split(input, MAX_CONNACK_BYTES)?
             && let Packet::ConnAck(connack) = Packet::decode(frame, Version::V5)?

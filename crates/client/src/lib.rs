@@ -1,4 +1,4 @@
-//! An async client for topicmesh and other MQTT 5 brokers, over TCP or WebSocket.
+//! An async client for topicmesh and other MQTT 5 brokers, over TCP or WebSocket, with or without TLS.
 //!
 //! ```no_run
 //! use topicmesh_client::Options;

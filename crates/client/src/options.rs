@@ -1,8 +1,10 @@
 use std::fmt;
 use std::num::NonZeroU16;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use topicmesh_mqtt::{Connect, Packet, Property, PropertyList, QoS, Version, Will};
+use topicmesh_tls::{ClientFiles, Identity};
 
 use crate::backlog::Messages;
 use crate::client::Client;
@@ -39,6 +41,7 @@ pub struct Options {
     pub(crate) timeout: Duration,
     pub(crate) backlog_limit: usize,
     pub(crate) inbox: Option<String>,
+    pub(crate) tls: ClientFiles,
 }
 
 #[derive(Clone)]
@@ -64,6 +67,7 @@ impl Default for Options {
             timeout: Duration::from_secs(10),
             backlog_limit: 64 * 1024 * 1024,
             inbox: None,
+            tls: ClientFiles::default(),
         }
     }
 }
@@ -75,7 +79,8 @@ impl Options {
     }
 
     /// Connects to `mqtt://HOST:PORT` over TCP, or over WebSocket to `ws://HOST:PORT/PATH` or to a
-    /// topicmesh broker's `http://HOST:PORT`. It must be called within a Tokio runtime.
+    /// topicmesh broker's `http://HOST:PORT`. With TLS they are `mqtts://`, `wss://` and `https://`.
+    /// It must be called within a Tokio runtime.
     pub async fn connect(&self, url: &str) -> Result<(Client, Messages)> {
         let client = handshake::connect(self, url).await?;
         Ok((client.clone(), Messages::new(client)))
@@ -96,6 +101,21 @@ impl Options {
     /// The user's password, or a token.
     pub fn password(mut self, password: impl Into<Vec<u8>>) -> Self {
         self.password = Some(password.into());
+        self
+    }
+
+    /// Trusts the authorities in this PEM file, in place of the system's. It is read at each
+    /// connection, and the address must be one with TLS.
+    pub fn ca_file(mut self, path: impl Into<PathBuf>) -> Self {
+        self.tls.ca = Some(path.into());
+        self
+    }
+
+    /// The PEM files of a client certificate and of its key, for a broker that asks. They are read
+    /// at each connection, and the address must be one with TLS.
+    pub fn certificate(mut self, certificate: impl Into<PathBuf>, key: impl Into<PathBuf>) -> Self {
+        let (certificate, key) = (certificate.into(), key.into());
+        self.tls.identity = Some(Identity { certificate, key });
         self
     }
 

@@ -58,7 +58,7 @@ enum Forbidden {
 
 pub(crate) async fn guard(
     State(port): State<Arc<Port>>,
-    Extension(Peer(peer)): Extension<Peer>,
+    Extension(Peer { address: peer, .. }): Extension<Peer>,
     request: Request,
     next: Next,
 ) -> Response {

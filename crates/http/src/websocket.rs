@@ -7,9 +7,10 @@ use axum::body::Body;
 use axum::extract::{Request, State};
 use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
+use hyper::upgrade::Upgraded;
 use hyper_util::rt::TokioIo;
 use tokio::net::TcpStream;
-use topicmesh_broker::Transport;
+use topicmesh_broker::{SecureStream, Transport, Wire};
 use tungstenite::handshake::server::create_response_with_body;
 
 use crate::{Peer, Port};
@@ -19,18 +20,15 @@ const SUBPROTOCOLS: [&str; 2] = ["mqtt", "mqttv3.1"];
 
 pub(crate) async fn upgrade(
     State(port): State<Arc<Port>>,
-    Extension(Peer(peer)): Extension<Peer>,
+    Extension(Peer { address: peer, .. }): Extension<Peer>,
     request: Request,
 ) -> Response {
     let response = handshake(&request).inspect(|_| {
         tokio::spawn(async move {
             let upgraded = hyper::upgrade::on(request).await.ok()?;
-            let parts = upgraded.downcast::<TokioIo<TcpStream>>().ok()?;
-            let transport = Transport::WebSocket {
-                early_bytes: parts.read_buf.into(),
-            };
+            let (wire, early_bytes) = take_apart(upgraded)?;
             port.broker
-                .attach(parts.io.into_inner().into_std().ok()?, peer, transport);
+                .attach(wire, peer, Transport::WebSocket { early_bytes });
             Some(())
         });
     });
@@ -41,6 +39,18 @@ pub(crate) async fn upgrade(
         )
             .into_response()
     })
+}
+
+/// The connection, and what was read from it beyond the handshake.
+fn take_apart(upgraded: Upgraded) -> Option<(Wire, Vec<u8>)> {
+    let (wire, early_bytes) = match upgraded.downcast::<TokioIo<TcpStream>>() {
+        Ok(parts) => (Wire::plain(parts.io.into_inner()), parts.read_buf),
+        Err(upgraded) => {
+            let parts = upgraded.downcast::<TokioIo<SecureStream>>().ok()?;
+            (Wire::secure(parts.io.into_inner()), parts.read_buf)
+        }
+    };
+    Some((wire.ok()?, early_bytes.into()))
 }
 
 fn handshake(request: &Request) -> Result<Response, String> {

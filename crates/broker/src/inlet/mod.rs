@@ -7,14 +7,15 @@
 pub mod websocket;
 
 use std::cell::OnceCell;
-use std::io::{ErrorKind, Read};
 use std::mem;
 use std::sync::Arc;
 
 use crate::broker::Transport;
 use crate::ending::Ending;
+use crate::events::Subject;
+use crate::handshake::TLS_FAILED;
 use crate::node::Node;
-use crate::outlet::Outlet;
+use crate::outlet::{Outlet, Received};
 use websocket::Deframer;
 
 /// The size of a shard's buffer. A larger one makes fewer, larger writes, but leaves the cache.
@@ -173,13 +174,22 @@ impl Inlet {
             .deframer
             .as_mut()
             .and_then(|deframer| deframer.take_early_bytes(buffer));
-        let (count, mut end) = match early.map_or_else(|| (&outlet.socket).read(buffer), Ok) {
-            Ok(count @ 1..) => (count, None),
-            Err(error) if error.kind() == ErrorKind::WouldBlock => (0, None),
-            Ok(0) | Err(_) => (0, Some(Ending::Lost)),
-        };
-        // A short read means the socket is empty, and the next bytes will raise a new event.
-        let more = count == buffer.len() || early.is_some();
+        let early = early.map(|count| Received {
+            count,
+            heard: true,
+            more: true,
+        });
+        let (Received { count, heard, more }, mut end) =
+            match early.map_or_else(|| outlet.wire.read(buffer), Ok) {
+                Ok(received) => (received, None),
+                Err(error) => {
+                    if let Some(cause) = topicmesh_tls::explain(&error) {
+                        let detail = format_args!("connection closed: {cause}");
+                        node.report(TLS_FAILED, 1, Subject::Stranger(outlet.peer), &detail);
+                    }
+                    (Received::default(), Some(Ending::Lost))
+                }
+            };
         let mut new = count;
         if let Some(deframer) = self.deframer.as_mut().filter(|_| count > 0) {
             (new, end) = deframer.strip(&mut buffer[..count], |pong| outlet.send_raw(node, pong));
@@ -187,7 +197,7 @@ impl Inlet {
         (
             Arrival {
                 bytes: &[],
-                heard: count > 0,
+                heard,
                 more,
                 end,
             },

@@ -6,9 +6,11 @@
 mod backlog;
 mod laggards;
 mod output;
+mod tls;
+mod wire;
 
-use std::io::{ErrorKind, IoSlice, Write};
-use std::net::{Shutdown, SocketAddr, TcpStream};
+use std::io::IoSlice;
+use std::net::SocketAddr;
 use std::os::fd::AsRawFd;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
@@ -22,6 +24,8 @@ pub use backlog::Copies;
 use backlog::{Backlog, Piece};
 pub use laggards::Laggards;
 pub use output::{Output, SPLICE_BYTES};
+pub use tls::client_certificate;
+pub use wire::{Received, Wire};
 
 use crate::ending::Ending;
 use crate::mailbox::Address;
@@ -31,7 +35,7 @@ use crate::node::Node;
 const MAX_PIECES: usize = 128;
 
 pub struct Outlet {
-    pub socket: TcpStream,
+    pub wire: Wire,
     pub peer: SocketAddr,
     pub home: Address,
     pub is_websocket: bool,
@@ -62,9 +66,9 @@ enum Phase {
 }
 
 impl Outlet {
-    pub fn new(socket: TcpStream, peer: SocketAddr, home: Address, is_websocket: bool) -> Self {
+    pub fn new(wire: Wire, peer: SocketAddr, home: Address, is_websocket: bool) -> Self {
         Self {
-            socket,
+            wire,
             peer,
             home,
             is_websocket,
@@ -72,6 +76,12 @@ impl Outlet {
             doomed: AtomicBool::new(false),
             state: Mutex::default(),
         }
+    }
+
+    /// The certificate that the client proved to be its own, in DER.
+    #[allow(dead_code, reason = "logins do not read it yet")]
+    pub fn certificate(&self) -> Option<&[u8]> {
+        self.wire.certificate()
     }
 
     /// How many bytes wait for the socket.
@@ -182,7 +192,7 @@ impl Outlet {
             };
             let (registry, source) = (
                 &node.mailboxes[self.home.shard].registry,
-                self.socket.as_raw_fd(),
+                self.wire.as_raw_fd(),
             );
             if registry
                 .reregister(&mut SourceFd(&source), Token(self.home.slot), interest)
@@ -210,7 +220,7 @@ impl Outlet {
     fn shut(&self, state: &mut State) {
         if state.phase != Phase::Closed {
             (state.phase, state.backlog) = (Phase::Closed, Backlog::default());
-            let _ = self.socket.shutdown(Shutdown::Write);
+            self.wire.finish();
         }
     }
 
@@ -230,15 +240,7 @@ impl Outlet {
     /// How many bytes the socket took, or `None` if it is broken.
     #[inline]
     fn write<'a>(&self, pieces: impl Iterator<Item = &'a [u8]>) -> Option<usize> {
-        let slices: ArrayVec<_, MAX_PIECES> = pieces.map(IoSlice::new).collect();
-        let outcome = match &slices[..] {
-            [only] => (&self.socket).write(only),
-            several => (&self.socket).write_vectored(several),
-        };
-        match outcome {
-            Ok(written) => Some(written),
-            Err(error) if error.kind() == ErrorKind::WouldBlock => Some(0),
-            Err(_) => None,
-        }
+        let mut slices: ArrayVec<_, MAX_PIECES> = pieces.map(IoSlice::new).collect();
+        self.wire.write(&mut slices)
     }
 }

@@ -31,7 +31,7 @@ fn start() -> Running {
     let (broker, shards) = Broker::start(settings).unwrap();
     let token = topicmesh_http::AdminToken::load_or_create(data.path()).unwrap();
     tokio::spawn(topicmesh_http::serve(
-        http,
+        [http],
         broker.clone(),
         Vec::new(),
         token,

@@ -14,7 +14,7 @@ use crate::{Peer, Port};
 
 pub async fn guard(
     State(port): State<Arc<Port>>,
-    Extension(Peer(peer)): Extension<Peer>,
+    Extension(Peer { address: peer, .. }): Extension<Peer>,
     request: Request,
     next: Next,
 ) -> Result<Response, Failure> {

@@ -35,7 +35,7 @@ const STALL: Duration = Duration::from_secs(60);
 )]
 pub async fn download(
     State(port): State<Arc<Port>>,
-    Extension(Peer(peer)): Extension<Peer>,
+    Extension(Peer { address: peer, .. }): Extension<Peer>,
 ) -> Result<impl IntoResponse, Failure> {
     let permit = port.backups.clone().try_acquire_owned();
     let permit = permit.map_err(|_| Failure::TooManyBackups)?;

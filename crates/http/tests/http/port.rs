@@ -40,7 +40,7 @@ impl Port {
         let listener = listen(&node.runtime);
         let address = listener.address();
         node.runtime.spawn(topicmesh_http::serve(
-            listener,
+            [listener],
             node.broker.clone(),
             origins.collect(),
             AdminToken::load_or_create(&node.broker.settings().data_dir).unwrap(),

@@ -1,0 +1,71 @@
+//! The TLS handshake, which runs in a task of its own before a shard has the connection.
+
+use std::io::ErrorKind;
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use tokio::io::{self, AsyncWriteExt};
+use tokio::net::TcpStream;
+use tokio::time::{Instant, timeout_at};
+use tokio_rustls::TlsAcceptor;
+use topicmesh_tls::Credentials;
+
+use crate::broker::Broker;
+
+pub const TLS_FAILED: &str = "TLS_FAILED";
+
+/// A connection whose TLS handshake is done.
+pub type SecureStream = tokio_rustls::server::TlsStream<TcpStream>;
+
+/// Answers TLS handshakes for a listener.
+#[derive(Clone, Debug)]
+pub struct Handshaker(pub(crate) Arc<Credentials>);
+
+impl Handshaker {
+    /// Waits for at most the `connect_timeout`. A failure is reported to `broker`.
+    pub async fn shake_hands(
+        &self,
+        stream: TcpStream,
+        peer: SocketAddr,
+        broker: &Broker,
+    ) -> Option<SecureStream> {
+        let patience = broker.settings().limits.connect_timeout;
+        let deadline = Instant::now() + patience;
+        let report = |cause: &str| {
+            let detail = format_args!("the TLS handshake failed: {cause}");
+            broker.report(TLS_FAILED, Some(peer), &detail);
+        };
+        let handshake = async {
+            // One who leaves without a word, as a health check does, has not failed at anything.
+            stream
+                .peek(&mut [0])
+                .await
+                .ok()
+                .filter(|&count| count > 0)?;
+            let acceptor = TlsAcceptor::from(self.0.current());
+            Some(acceptor.accept(stream).into_fallible().await)
+        };
+        match timeout_at(deadline, handshake).await {
+            Ok(None) => {}
+            Ok(Some(Ok(stream))) => return Some(stream),
+            Ok(Some(Err((error, stream)))) => {
+                report(&match topicmesh_tls::explain(&error) {
+                    Some(cause) => cause,
+                    None if error.kind() == ErrorKind::UnexpectedEof => {
+                        "the client left, perhaps because it does not trust the certificate".into()
+                    }
+                    None => error.to_string(),
+                });
+                let _ = timeout_at(deadline, linger(stream)).await;
+            }
+            Err(_) => report(&format!("it was not finished within {patience:?}")),
+        }
+        None
+    }
+}
+
+/// Closing with bytes unread would reset the connection, and the client might miss the alert.
+async fn linger(mut stream: TcpStream) -> io::Result<u64> {
+    stream.shutdown().await?;
+    io::copy(&mut stream, &mut io::sink()).await
+}
