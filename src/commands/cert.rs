@@ -24,12 +24,14 @@ pub struct Cert {
 #[derive(clap::Subcommand)]
 enum Action {
     /// Make the CA: ca.pem, ca.key and an empty crl.pem.
+    #[command(after_help = "Example:\n  topicmesh cert ca --dir tls")]
     Ca {
         /// How long it lasts.
         #[arg(long, value_name = "TIME", default_value = "10years", value_parser = humantime::parse_duration)]
         valid_for: Duration,
     },
     /// Make a broker's certificate: server.pem and server.key.
+    #[command(after_help = "Example:\n  topicmesh cert server broker.example.com 10.0.0.7")]
     Server {
         /// Every host name and IP address by which clients reach the broker.
         #[arg(value_name = "HOST", default_values = ["localhost", "127.0.0.1", "::1"])]
@@ -38,6 +40,9 @@ enum Action {
         details: Details,
     },
     /// Make a client's certificate: NAME.pem and NAME.key.
+    #[command(
+        after_help = "Example:\n  topicmesh cert client vin4321 --unit vehicle --valid-for 90d"
+    )]
     Client {
         /// Its common name.
         #[arg(value_parser = NonEmptyStringValueParser::new())]
@@ -49,6 +54,7 @@ enum Action {
         details: Details,
     },
     /// Add a certificate to crl.pem.
+    #[command(after_help = "Example:\n  topicmesh cert revoke tls/vin4321.pem")]
     Revoke {
         /// The certificate's PEM file.
         file: PathBuf,

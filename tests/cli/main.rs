@@ -12,3 +12,4 @@ mod resources;
 mod serve;
 mod site;
 mod store;
+mod tls;

@@ -116,7 +116,7 @@ fn failures_name_their_cause() {
         .run(&["bench", "--size", "3"])
         .failed_saying(&["16 bytes"]);
     for (url, text) in [
-        (format!("https://{}", broker.http), "TLS is not supported"),
+        (format!("https://{}", broker.http), "does not speak TLS"),
         (
             format!("http://{}", broker.mqtt),
             "mqtt:// for its MQTT port",
