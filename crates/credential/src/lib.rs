@@ -13,7 +13,7 @@ pub mod testing;
 mod token;
 
 pub use key_set::{InvalidKeySet, KeySet};
-pub use password::{InvalidHash, PasswordHash};
+pub use password::{HashMemory, InvalidHash, PasswordHash};
 pub use pem::{InvalidKey, PublicKey};
 pub use subject::Subject;
 pub use token::{InvalidToken, MAX_TOKEN_BYTES, Token, UnverifiedToken, looks_like_token};

@@ -8,11 +8,12 @@ use tokio::sync::OwnedMutexGuard;
 use crate::digest::Digest;
 use crate::lock;
 
-type Verdict = tokio::sync::Mutex<Option<bool>>;
+/// How many logins hold a ticket, and the verdict once there is one.
+type Waiting = (usize, Arc<tokio::sync::Mutex<Option<bool>>>);
 
-/// The credentials under way, and how many logins hold a ticket for each.
+/// The credentials under way.
 #[derive(Clone, Default)]
-pub(crate) struct Flights(Arc<Mutex<HashMap<Digest, (usize, Arc<Verdict>)>>>);
+pub(crate) struct Flights(Arc<Mutex<HashMap<Digest, Waiting>>>);
 
 /// The sole right to judge a credential. If it is dropped with no verdict, the next login has it.
 pub(crate) struct Flight {

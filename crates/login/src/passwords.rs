@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use tokio::time::{Instant, timeout_at};
-use topicmesh_credential::PasswordHash;
+use topicmesh_credential::{HashMemory, PasswordHash};
 
 use crate::digest::Digest;
 use crate::failures::{Failures, Source};
@@ -103,13 +103,19 @@ impl Passwords {
         if let Some(current) = current {
             let attempt = Attempt::new(user, password, Some(current));
             let (hash, password) = (current.clone(), password.to_vec());
-            if self.remembers(attempt) || self.administer(move || hash.verify(&password)).await {
+            if self.remembers(attempt)
+                || self
+                    .administer(move |memory| hash.verify_in(&password, memory))
+                    .await
+            {
                 self.remember(attempt);
                 return current.clone();
             }
         }
         let owned = password.to_vec();
-        let hash = self.administer(move || PasswordHash::new(&owned)).await;
+        let hash = self
+            .administer(move |memory| PasswordHash::new_in(&owned, memory))
+            .await;
         self.remember(Attempt::new(user, password, Some(&hash)));
         hash
     }
@@ -147,8 +153,8 @@ impl Passwords {
         let (known, hash) = (hash.is_some(), self.hash_or_decoy(hash));
         // The job records the outcome itself: a client that hangs up meanwhile neither wastes
         // the work nor escapes the count.
-        let job = move || {
-            let right = hash.verify(&password) && known;
+        let job = move |memory: &mut HashMemory| {
+            let right = hash.verify_in(&password, memory) && known;
             if right {
                 this.remember(attempt);
             } else {
@@ -161,7 +167,10 @@ impl Passwords {
         Ok(worker.run(job).await)
     }
 
-    async fn administer<T: Send + 'static>(&self, hash: impl FnOnce() -> T + Send + 'static) -> T {
+    async fn administer<T: Send + 'static>(
+        &self,
+        hash: impl FnOnce(&mut HashMemory) -> T + Send + 'static,
+    ) -> T {
         self.pool
             .worker(self.pool.enter(Lane::Administration))
             .await

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use topicmesh_credential::HashMemory;
 
 use crate::{Denial, lock};
 
@@ -36,6 +37,8 @@ struct Load {
     /// A moving average.
     hash_time: Duration,
     finished: u64,
+    /// At most one for each worker, and none while the pool is idle.
+    spare: Vec<HashMemory>,
 }
 
 /// A place in a lane, given up when dropped.
@@ -63,6 +66,7 @@ impl Pool {
                 jobs: [0; 3],
                 hash_time: FIRST_ESTIMATE,
                 finished: 0,
+                spare: Vec::new(),
             })),
         }
     }
@@ -116,11 +120,15 @@ impl Pool {
 
 impl Worker {
     /// Runs `hash` to its end, and keeps the worker until then, even if the future is dropped.
-    pub async fn run<T: Send + 'static>(self, hash: impl FnOnce() -> T + Send + 'static) -> T {
+    pub async fn run<T: Send + 'static>(
+        self,
+        hash: impl FnOnce(&mut HashMemory) -> T + Send + 'static,
+    ) -> T {
         let job = tokio::task::spawn_blocking(move || {
             let start = Instant::now();
-            let output = hash();
-            self.finish(start.elapsed());
+            let mut memory = lock(&self.place.load).spare.pop().unwrap_or_default();
+            let output = hash(&mut memory);
+            self.finish(start.elapsed(), memory);
             output
         });
         match job.await.map_err(tokio::task::JoinError::try_into_panic) {
@@ -131,16 +139,24 @@ impl Worker {
         }
     }
 
-    fn finish(self, took: Duration) {
+    fn finish(self, took: Duration, memory: HashMemory) {
         let mut load = lock(&self.place.load);
         load.hash_time = (load.hash_time * 7 + took) / 8;
         load.finished += 1;
+        load.spare.push(memory);
     }
 }
 
 impl Drop for Place {
     fn drop(&mut self) {
-        lock(&self.load).jobs[self.lane as usize] -= 1;
+        let mut load = lock(&self.load);
+        load.jobs[self.lane as usize] -= 1;
+        if load.jobs == [0; 3] {
+            let spare = std::mem::take(&mut load.spare);
+            // Unmapping is too slow to do under the lock.
+            drop(load);
+            drop(spare);
+        }
     }
 }
 
