@@ -21,11 +21,11 @@ def draw(rows: list[tuple[str, str, float]]) -> str:
     """A bar for each ratio, with a line where the best peer stands."""
     scale, bottom = LONGEST_BAR / LARGEST_DRAWN, TOP + ROW * len(rows)
     parts = [
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{bottom + 28}"'
-        ' font-family="sans-serif" font-size="13" fill="#1f2328">',
+        (f'<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{bottom + 28}"'
+        ' font-family="sans-serif" font-size="13" fill="#1f2328">'),
         '<rect width="100%" height="100%" fill="#fff"/>',
-        '<text x="16" y="26" font-size="15" font-weight="bold">'
-        "Times better than the best peer, on one core</text>",
+        ('<text x="16" y="26" font-size="15" font-weight="bold">'
+        "Times better than the best peer, on one core</text>"),
     ]
     for number, (workload, peer, ratio) in enumerate(rows):
         top, length = TOP + ROW * number, min(ratio, LARGEST_DRAWN) * scale
@@ -34,8 +34,8 @@ def draw(rows: list[tuple[str, str, float]]) -> str:
             f'<text x="{LEFT - 10}" y="{top + 14}" text-anchor="end">{workload}</text>',
             f'<rect x="{LEFT}" y="{top}" width="{length:.0f}" height="19" fill="#2f6fde"/>',
             f'<text x="{LEFT + length + 8:.0f}" y="{top + 14}">{ratio:g}x {peer}</text>',
-            f'<text x="{LEFT + length - 8:.0f}" y="{top + 14}" text-anchor="end"'
-            f' fill="#fff">{cut}</text>',
+            (f'<text x="{LEFT + length - 8:.0f}" y="{top + 14}" text-anchor="end"'
+            f' fill="#fff">{cut}</text>'),
         ]
     parity = f"{LEFT + scale:.0f}"
     parts += [
