@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Checks that Mosquitto's unmodified command-line clients work against the broker.
-# Needs Debian's mosquitto-clients.
+# Checks that Mosquitto's unmodified command-line clients, and curl, work against the broker.
+# Needs Debian's mosquitto-clients, curl and openssl.
 set -euo pipefail
 
 broker=${1:?usage: checks/stock_clients.sh BROKER_BINARY}
@@ -86,3 +86,71 @@ for version in mqttv311 mqttv5; do
 done
 expect "a queue is consumed" "1 meters/gas 17,1 meters/water 4,1 \$queue/audit note" \
     "$(collect 3 -q 1 -t "\$queue/audit")"
+
+tls=$work/tls
+for arguments in ca server 'client ann' 'client bob' "revoke $tls/bob.pem"; do
+    read -ra words <<<"$arguments"
+    "$broker" cert --dir "$tls" "${words[@]}" >/dev/null
+done
+
+# verify PURPOSE NAME: prints OpenSSL's verdict in the strict mode that Python 3.13 turns on.
+verify() {
+    openssl verify -x509_strict -purpose "$1" -CAfile "$tls/ca.pem" -crl_check -CRLfile "$tls/crl.pem" \
+        "$tls/$2.pem" 2>&1 | grep -oE 'OK$|certificate revoked'
+}
+
+expect "OpenSSL accepts the server's certificate" OK "$(verify sslserver server)"
+expect "OpenSSL accepts a client's certificate" OK "$(verify sslclient ann)"
+expect "OpenSSL reads the revocation list" 'certificate revoked' "$(verify sslclient bob)"
+
+# start_tls LINE...: restarts the broker with TLS, and these further lines under [tls].
+start_tls() {
+    kill "$broker_pid" && wait "$broker_pid"
+    printf '%s\n' '[tls]' 'certificate = "server.pem"' 'key = "server.key"' "$@" >"$tls/broker.toml"
+    rm -f "$work/broker.log"
+    "$broker" serve --config "$tls/broker.toml" --data-dir "$work/data" --allow-anonymous --log-level info \
+        --mqtt 127.0.0.1:0 --http 127.0.0.1:0 --mqtts 127.0.0.1:0 --https 127.0.0.1:0 2>"$work/broker.log" &
+    broker_pid=$!
+    wait_for "listening for HTTPS" "$work/broker.log"
+    mqtts_port=$(sed -n 's/.*listening for MQTTS on 127.0.0.1://p' "$work/broker.log")
+    https_port=$(sed -n 's/.*listening for HTTPS on 127.0.0.1://p' "$work/broker.log")
+}
+
+# health ARGUMENT...
+health() {
+    curl -s --noproxy '*' -m "$patience" --cacert "$tls/ca.pem" "$@" "https://127.0.0.1:$https_port/healthz" ||
+        echo refused
+}
+
+# exchange_over WHAT ARGUMENT...: a large message and a request, in each version of TLS.
+exchange_over() {
+    seq -s, 200000 >"$work/large"
+    for version in 1.2 1.3; do
+        # Mosquitto's own option sets only the lowest version.
+        printf '%s\n' 'openssl_conf = a' '[a]' 'ssl_conf = b' '[b]' 'system_default = c' '[c]' \
+            "MaxProtocol = TLSv$version" >"$work/openssl.cnf"
+        server=(-h 127.0.0.1 -p "$mqtts_port" --cafile "$tls/ca.pem" --tls-version "tlsv$version" "${@:2}")
+        OPENSSL_CONF=$work/openssl.cnf listen '%p' -t large
+        OPENSSL_CONF=$work/openssl.cnf publish -q 1 -t large -f "$work/large"
+        hear
+        expect "a large message over $1 $version" "$(cksum <"$work/large")" "$(cksum <<<"$heard")"
+        expect "curl over $1 $version" ok "$(health "--tlsv$version" --tls-max "$version" "${@:2}")"
+    done
+}
+
+# refuses WHOM ARGUMENT...
+refuses() {
+    expect "curl $1 is refused" refused "$(health "${@:2}")"
+    expect "mosquitto_pub $1 is refused" refused "$(timeout "$patience" mosquitto_pub -h 127.0.0.1 \
+        -p "$mqtts_port" --cafile "$tls/ca.pem" "${@:2}" -q 1 -t a -n 2>/dev/null || echo refused)"
+}
+
+start_tls
+exchange_over TLS
+
+start_tls 'client_ca = "ca.pem"' 'crl = "crl.pem"' 'require_client_certificate = true'
+exchange_over 'mutual TLS' --cert "$tls/ann.pem" --key "$tls/ann.key"
+refuses 'without a certificate'
+wait_for "requires a client certificate" "$work/broker.log"
+refuses 'with a revoked certificate' --cert "$tls/bob.pem" --key "$tls/bob.key"
+wait_for "has been revoked" "$work/broker.log"
