@@ -47,7 +47,13 @@ impl Handshaker {
         };
         match timeout_at(deadline, handshake).await {
             Ok(None) => {}
-            Ok(Some(Ok(stream))) => return Some(stream),
+            Ok(Some(Ok(stream))) => {
+                // With no session ticket to carry it, the ACK of the client's last flight would be
+                // delayed by 40 ms, and Nagle's algorithm would hold its first packet as long.
+                #[cfg(target_os = "linux")]
+                let _ = stream.get_ref().0.set_quickack(true);
+                return Some(stream);
+            }
             Ok(Some(Err((error, stream)))) => {
                 report(&match topicmesh_tls::explain(&error) {
                     Some(cause) => cause,

@@ -35,6 +35,12 @@ fn meaning(error: &Error) -> Option<&'static str> {
         Error::InvalidCertificate(Certificate::UnknownRevocationStatus) => {
             "the `crl` file needs a list from each CA in the client's chain"
         }
+        Error::InvalidCertificate(Certificate::Other(cause))
+            if cause.to_string().contains("CaUsedAsEndEntity") =>
+        {
+            "the other end's certificate is marked as a CA, as self-signed ones often are; it \
+             needs one that a CA has issued"
+        }
         Error::AlertReceived(Alert::UnknownCA) => {
             "the other end does not trust the CA of the certificate that it was shown"
         }

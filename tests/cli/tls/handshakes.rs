@@ -25,6 +25,7 @@ fn a_required_certificate_must_be_shown_trusted_current_and_for_a_client() {
                 "does not trust",
                 "not from a CA",
             ),
+            (Some(pki.identity("ca")), "TLS failed", "marked as a CA"),
             (Some(pki.identity("bob")), "revoked", "revoked"),
             (
                 Some(pki.identity("server")),
