@@ -26,10 +26,12 @@ enum Command {
     Queue(commands::queue::Queue),
     Apply(commands::apply::Apply),
     Export(commands::export::Export),
+    Explain(commands::explain::Explain),
     Backup(commands::backup::Backup),
     Restore(commands::restore::Restore),
     #[command(subcommand)]
     Store(commands::store::Store),
+    Password(commands::password::Password),
     Cert(commands::cert::Cert),
     Bench(commands::bench::Bench),
 }
@@ -49,9 +51,11 @@ async fn main() -> miette::Result<()> {
         Command::Queue(queue) => queue.run().await,
         Command::Apply(apply) => apply.run().await,
         Command::Export(export) => export.run().await,
+        Command::Explain(explain) => explain.run().await,
         Command::Backup(backup) => backup.run().await,
         Command::Restore(restore) => restore.run(),
         Command::Store(store) => store.run(),
+        Command::Password(password) => password.run(),
         Command::Cert(cert) => cert.run(),
         Command::Bench(bench) => bench.run().await,
     }

@@ -31,10 +31,26 @@ pub struct Administrator {
     data_dir: Option<PathBuf>,
 }
 
+/// An administrator who is speaking of one VPN.
+#[derive(clap::Args)]
+pub struct InVpn {
+    /// The VPN [default: the user's own]
+    #[arg(long, value_name = "NAME")]
+    vpn: Option<String>,
+    #[command(flatten)]
+    administrator: Administrator,
+}
+
 pub struct Api {
+    vpn: Option<String>,
     client: Client,
     server: Url,
-    token: Option<String>,
+    secret: Option<Secret>,
+}
+
+enum Secret {
+    Password(String, String),
+    Token(String),
 }
 
 impl Administrator {
@@ -62,11 +78,28 @@ impl Administrator {
             .no_proxy()
             .redirect(Policy::none())
             .connect_timeout(self.location.connect_timeout);
-        let given = env::var("TOPICMESH_TOKEN").ok().filter(|it| !it.is_empty());
         Ok(Api {
+            vpn: None,
             client: client.build().into_diagnostic()?,
-            token: given.map_or_else(|| self.local_token(&server), |token| Ok(Some(token)))?,
+            secret: self.secret(&server)?,
             server,
+        })
+    }
+
+    /// Whoever names another identity is not made an administrator by the token file.
+    fn secret(&self, server: &Url) -> miette::Result<Option<Secret>> {
+        let variable = |name| env::var(name).ok().filter(|it| !it.is_empty());
+        let (password, token) = (variable("TOPICMESH_PASSWORD"), variable("TOPICMESH_TOKEN"));
+        let has_certificate = self.location.tls.files().identity.is_some();
+        Ok(match (self.location.user.clone(), password, token) {
+            (Some(user), Some(password), _) => Some(Secret::Password(user, password)),
+            (Some(user), None, _) if !has_certificate => bail!(
+                help = "set TOPICMESH_PASSWORD, or leave out --user and TOPICMESH_USER",
+                "there is no password for the user {user}"
+            ),
+            (None, _, Some(token)) | (None, Some(token), None) => Some(Secret::Token(token)),
+            _ if has_certificate && self.data_dir.is_none() => None,
+            _ => self.local_token(server)?.map(Secret::Token),
         })
     }
 
@@ -98,6 +131,15 @@ impl Administrator {
     }
 }
 
+impl InVpn {
+    pub fn api(&self) -> miette::Result<Api> {
+        Ok(Api {
+            vpn: self.vpn.clone(),
+            ..self.administrator.api()?
+        })
+    }
+}
+
 fn is_loopback(server: &Url) -> bool {
     let host = server.host_str().unwrap_or_default();
     let address = host.trim_matches(['[', ']']).parse::<IpAddr>();
@@ -111,9 +153,13 @@ impl Api {
         if let Ok(mut segments) = url.path_segments_mut() {
             segments.pop_if_empty().extend(["api", "v1"]).extend(path);
         }
-        let request = self.client.request(method, url);
-        match &self.token {
-            Some(token) => request.bearer_auth(token.trim()),
+        let request = self
+            .client
+            .request(method, url)
+            .query(&[("vpn", &self.vpn)]);
+        match &self.secret {
+            Some(Secret::Password(user, password)) => request.basic_auth(user, Some(password)),
+            Some(Secret::Token(token)) => request.bearer_auth(token.trim()),
             None => request,
         }
     }
@@ -159,6 +205,9 @@ impl Api {
 
     fn how_to_log_in(&self) -> &'static str {
         match is_loopback(&self.server) {
+            _ if matches!(self.secret, Some(Secret::Password(..))) => {
+                "check --user and TOPICMESH_PASSWORD"
+            }
             true => {
                 "run as the broker's user and give its data directory with --data-dir, or set \
                  TOPICMESH_TOKEN to what its admin-token file holds"
@@ -193,6 +242,7 @@ mod tests {
                 location: Location {
                     server: server.into(),
                     connect_timeout: Duration::ZERO,
+                    user: None,
                     tls: Default::default(),
                 },
                 data_dir: Some(data.path().into()),

@@ -8,7 +8,7 @@ use super::api::Administrator;
 use super::printer::print_line;
 use crate::config::Config;
 
-/// Create and update a running broker's queues and policies from a file, all or nothing.
+/// Create and update a running broker's resources from a file, all or nothing.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   topicmesh apply queues.toml
@@ -19,7 +19,7 @@ pub struct Apply {
     /// Say what would change, and change nothing.
     #[arg(long)]
     dry_run: bool,
-    /// Also delete every queue and policy that is not in the file, with its stored messages.
+    /// Also delete every resource that is not in the file, with its stored messages.
     #[arg(long)]
     prune: bool,
     /// Print each change as a line of JSON.
@@ -31,12 +31,12 @@ pub struct Apply {
 
 impl Apply {
     pub async fn run(self) -> miette::Result<()> {
-        let resources = Config::load(&self.file)?.resources();
+        let resources = Config::load(&self.file)?.resources()?;
         // An empty file is what a failed `export > FILE` leaves behind.
         ensure!(
             !self.prune || resources != Resources::default(),
             help = "if that is what you want, declare only the queue \"#DEAD_MSG_QUEUE\"",
-            "{} declares nothing, so --prune would delete every queue and message",
+            "{} declares nothing, so --prune would delete every resource and message",
             self.file.display()
         );
         let api = self.administrator.api()?;
@@ -44,13 +44,16 @@ impl Apply {
             .query(&[("dry_run", self.dry_run), ("prune", self.prune)])
             .json(&resources);
         let refused = || format!("cannot apply {}", self.file.display());
-        let Applied { changes } = api.ask(request).await.wrap_err_with(refused)?;
+        let Applied { changes, warnings } = api.ask(request).await.wrap_err_with(refused)?;
         for change in &changes {
             match self.json {
                 true => print_line(serde_json::to_string(change).into_diagnostic()?)?,
                 false => print_line(change)?,
             }
         }
+        warnings
+            .iter()
+            .for_each(|warning| eprintln!("warning: {warning}"));
         if changes.is_empty() {
             eprintln!("nothing to change");
         } else if self.dry_run {

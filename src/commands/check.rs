@@ -1,12 +1,13 @@
 use std::path::PathBuf;
 
 use miette::{IntoDiagnostic, WrapErr};
-use topicmesh_resource::{Existing, Source, plan};
+use topicmesh_access::warnings;
+use topicmesh_resource::{DEFAULT_VPN, Existing, Manner, plan};
 
 use super::printer::print_line;
-use crate::config::Config;
+use crate::config::{Config, describe_access};
 
-/// Check a configuration file, with its queues, policies and TLS files, without starting a broker.
+/// Check a configuration file, with its resources and TLS files, without starting a broker.
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  topicmesh check topicmesh.toml")]
 pub struct Check {
@@ -18,15 +19,33 @@ impl Check {
     pub fn run(self) -> miette::Result<()> {
         let (config, file) = (Config::load(&self.file)?, self.file.display());
         config.credentials()?;
-        let resources = config.resources();
-        plan(&Existing::default(), &resources, Source::File, false)
+        // The broker's environment is not this one.
+        let (resources, settings) = (
+            config.resources_with(|_| Some("?".into()))?,
+            config.settings(),
+        );
+        let plan = plan(&Existing::default(), &resources, Manner::default())
             .into_diagnostic()
             .wrap_err_with(|| format!("{file} is not valid"))?;
+        let mut warnings = warnings(&plan.definitions, &resources.queues, None);
+        if let Some(name) = &settings.openness.acl
+            && !resources
+                .acls
+                .iter()
+                .any(|acl| acl.name == *name && acl.vpn == DEFAULT_VPN)
+        {
+            warnings.push(format!(
+                "`anonymous_acl` names {name:?}, which is not in this file; anonymous clients are \
+                 refused until the default VPN has it"
+            ));
+        }
+        warnings
+            .iter()
+            .for_each(|warning| eprintln!("warning: {warning}"));
         print_line(format_args!(
-            "{file} is valid (queues: {}, policies: {}); {}",
-            resources.queues.len(),
-            resources.policies.len(),
-            config.describe_access()
+            "{file} is valid (resources: {}); {}",
+            plan.changes.len(),
+            describe_access(settings.openness.now(settings.is_secured))
         ))
     }
 }

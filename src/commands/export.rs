@@ -5,7 +5,7 @@ use topicmesh_resource::Resources;
 use super::api::Administrator;
 use super::printer::print_line;
 
-/// Print a running broker's queues and policies, as TOML that `apply` takes back.
+/// Print a running broker's resources without their secrets, as TOML that `apply` takes back.
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  topicmesh export > queues.toml")]
 pub struct Export {

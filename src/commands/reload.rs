@@ -26,8 +26,8 @@ pub async fn on_hangup(admin: &Admin, file: Option<&Path>) {
     let Some(file) = file else {
         return info!("there is nothing to reload, as the broker was started without --config");
     };
-    let outcome = match Config::load(file) {
-        Ok(config) => (apply(admin, config.resources()).await).map_err(|cause| cause.to_string()),
+    let outcome = match Config::load(file).and_then(|config| config.resources()) {
+        Ok(resources) => (apply(admin, resources).await).map_err(|cause| cause.to_string()),
         Err(report) => Err(in_one_line(&report)),
     };
     match outcome {
@@ -38,12 +38,17 @@ pub async fn on_hangup(admin: &Admin, file: Option<&Path>) {
 
 async fn apply(admin: &Admin, resources: Resources) -> Result<(), AdminError> {
     let (prune, dry_run) = (false, false);
-    for change in admin.apply(resources, Source::File, prune, dry_run).await? {
-        match change.action {
-            Action::Keep { .. } => warn!("{change}"),
-            _ => info!("{change}"),
-        }
-    }
+    let applied = admin.apply(resources, Source::File, prune, dry_run).await?;
+    // The audit logs what has changed.
+    let kept = applied
+        .changes
+        .iter()
+        .filter(|it| matches!(it.action, Action::Keep { .. }));
+    kept.for_each(|change| warn!("{change}"));
+    applied
+        .warnings
+        .iter()
+        .for_each(|warning| warn!("{warning}"));
     Ok(())
 }
 

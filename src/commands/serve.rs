@@ -10,7 +10,7 @@ use tracing::level_filters::LevelFilter;
 use tracing::{info, warn};
 
 use super::reload;
-use crate::config::{Address, Config};
+use crate::config::{Address, Config, describe_access};
 use crate::logging;
 
 /// Run a broker.
@@ -53,7 +53,7 @@ impl Serve {
         let config = self.config()?;
         let mqtt = bind("mqtt", config.listen.mqtt.0)?;
         let http = bind("http", config.listen.http.0)?;
-        let credentials = config.credentials()?;
+        let (credentials, resources) = (config.credentials()?, config.resources()?);
         let bind_tls = |key, address: Option<Address>| {
             (address.zip(credentials.clone()))
                 .map(|(address, tls)| bind(key, address.0).map(|listener| listener.with_tls(tls)))
@@ -87,13 +87,21 @@ impl Serve {
             shards = settings.shards,
             "topicmesh {version} started"
         );
-        match settings.anonymous {
-            Anonymous::Everything => info!("{}", config.describe_access()),
-            _ => warn!("{}", config.describe_access()),
-        }
         let (admin, file) = (broker.admin(), self.config.as_deref());
         if let Some(file) = file {
-            reload::at_start(&admin, file, config.resources()).await?;
+            reload::at_start(&admin, file, resources).await?;
+        }
+        match broker.anonymous() {
+            open @ Anonymous::Everything => info!("{}", describe_access(open)),
+            other => warn!("{}", describe_access(other)),
+        }
+        if settings.is_secured
+            && !(config.listen.mqtt.is_loopback() && config.listen.http.is_loopback())
+        {
+            warn!(
+                "`mqtt` and `http` are not encrypted, so passwords and tokens cross the network \
+                 in the clear; use `mqtts` and `https` off loopback"
+            );
         }
         info!("listening for MQTT on {}", mqtt.address());
         info!("listening for HTTP on {}", http.address());

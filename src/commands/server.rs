@@ -25,6 +25,9 @@ pub struct Location {
     /// How long to wait for the connection.
     #[arg(long, value_name = "TIME", default_value = "10s", value_parser = humantime::parse_duration)]
     pub connect_timeout: Duration,
+    /// Who to log in as. The password, or without a user a JWT, is taken from TOPICMESH_PASSWORD.
+    #[arg(long, value_name = "NAME", env = "TOPICMESH_USER")]
+    pub user: Option<String>,
     #[command(flatten)]
     pub tls: TlsFiles,
 }
@@ -57,15 +60,12 @@ impl TlsFiles {
 pub struct Server {
     #[command(flatten)]
     location: Location,
-    /// Who to log in as. The password is taken from TOPICMESH_PASSWORD.
-    #[arg(long, value_name = "NAME", env = "TOPICMESH_USER")]
-    user: Option<String>,
 }
 
 impl Server {
     pub async fn connect(&self, options: Options) -> miette::Result<(Client, Messages)> {
         let mut options = options.connect_timeout(self.location.connect_timeout);
-        if let Some(user) = &self.user {
+        if let Some(user) = &self.location.user {
             options = options.user(user);
         }
         if let Some(password) = env::var_os("TOPICMESH_PASSWORD").filter(|it| !it.is_empty()) {

@@ -1,5 +1,6 @@
 //! The configuration file.
 
+mod secrets;
 mod source;
 mod tls;
 mod values;
@@ -10,9 +11,11 @@ use std::sync::Arc;
 
 use miette::{IntoDiagnostic, bail};
 use serde::Deserialize;
-use topicmesh_broker::{self as broker, Anonymous, FullSession, Settings, SlowSubscriber};
+use topicmesh_broker::{
+    self as broker, Anonymous, FullSession, Openness, Settings, SlowSubscriber,
+};
 use topicmesh_http::Origin;
-use topicmesh_resource::{Policy, Queue, Resources, Size};
+use topicmesh_resource::{Acl, Group, Issuer, Policy, Queue, Resources, Size, User, Vpn};
 use topicmesh_tls::Credentials;
 
 pub use source::in_one_line;
@@ -29,9 +32,19 @@ pub struct Config {
     pub listen: Listen,
     tls: Option<Tls>,
     limits: Limits,
-    #[serde(deserialize_with = "Resources::read_queues")]
+    #[serde(deserialize_with = "Resources::read_tables")]
+    vpn: Vec<Vpn>,
+    #[serde(deserialize_with = "Resources::read_tables")]
+    acl: Vec<Acl>,
+    #[serde(deserialize_with = "Resources::read_tables")]
+    issuer: Vec<Issuer>,
+    #[serde(deserialize_with = "Resources::read_tables")]
+    user: Vec<User>,
+    #[serde(deserialize_with = "Resources::read_tables")]
+    group: Vec<Group>,
+    #[serde(deserialize_with = "Resources::read_tables")]
     queue: Vec<Queue>,
-    #[serde(deserialize_with = "Resources::read_policies")]
+    #[serde(deserialize_with = "Resources::read_tables")]
     policy: Vec<Policy>,
 }
 
@@ -41,6 +54,7 @@ pub struct Node {
     name: Option<Parsed<NodeName>>,
     pub data_dir: Option<PathBuf>,
     pub allow_anonymous: Option<bool>,
+    anonymous_acl: Option<String>,
     shards: Option<NonZeroU8>,
 }
 
@@ -90,6 +104,7 @@ impl Config {
         if let (Some(tls), Some(directory)) = (&mut config.tls, path.parent()) {
             tls.anchor(directory);
         }
+        secrets::anchor(&mut config.issuer, path.parent().unwrap_or(path));
         Ok(config)
     }
 
@@ -112,17 +127,33 @@ impl Config {
         }
     }
 
-    /// Whether clients are asked for certificates.
-    #[allow(dead_code, reason = "logins do not read it yet")]
-    pub fn has_client_ca(&self) -> bool {
-        self.tls.as_ref().is_some_and(|tls| tls.0.clients.is_some())
+    /// What the tables declare, with the keys and passwords that they point to.
+    pub fn resources(&self) -> miette::Result<Resources> {
+        self.resources_with(|name| std::env::var(name).ok())
     }
 
-    pub fn resources(&self) -> Resources {
-        Resources {
+    /// Like [`resources`](Self::resources), where `variable` stands for the environment.
+    pub fn resources_with(
+        &self,
+        variable: impl Fn(&str) -> Option<String>,
+    ) -> miette::Result<Resources> {
+        let users = self
+            .user
+            .iter()
+            .map(|user| secrets::with_password(user, &variable));
+        Ok(Resources {
+            vpns: self.vpn.clone(),
+            acls: self.acl.clone(),
+            issuers: self
+                .issuer
+                .iter()
+                .map(secrets::with_key)
+                .collect::<Result<_, _>>()?,
+            users: users.collect::<Result<_, _>>()?,
+            groups: self.group.clone(),
             queues: self.queue.clone(),
             policies: self.policy.clone(),
-        }
+        })
     }
 
     pub fn settings(&self) -> Settings {
@@ -134,20 +165,14 @@ impl Config {
                 .map_or(default.node_name, |name| name.0.0.clone()),
             data_dir: node.data_dir.clone().unwrap_or(default.data_dir),
             shards: node.shards.map_or(default.shards, NonZeroUsize::from),
-            anonymous: self.anonymous(),
+            openness: Openness {
+                at_first: self.anonymous(),
+                lasts: node.allow_anonymous == Some(true),
+                acl: node.anonymous_acl.clone(),
+            },
+            is_secured: !(self.user.is_empty() && self.issuer.is_empty())
+                || self.tls.as_ref().is_some_and(|tls| tls.0.clients.is_some()),
             limits: self.limits.or(default.limits),
-        }
-    }
-
-    /// Who can get in, and how to change that.
-    pub fn describe_access(&self) -> &'static str {
-        match self.anonymous() {
-            Anonymous::Everything => "anonymous clients on this machine may do everything",
-            Anonymous::Messaging => "anyone who can reach the broker may publish and subscribe",
-            Anonymous::Nothing => {
-                "anonymous access is off, so no client can connect: start with --allow-anonymous, \
-                 or set `allow_anonymous = true` under [node]"
-            }
         }
     }
 
@@ -161,6 +186,19 @@ impl Config {
             (None | Some(true), true) => Anonymous::Everything,
             (Some(true), false) => Anonymous::Messaging,
             (Some(false), _) | (None, false) => Anonymous::Nothing,
+        }
+    }
+}
+
+/// Who can get in, and how to change that.
+pub fn describe_access(anonymous: Anonymous) -> &'static str {
+    match anonymous {
+        Anonymous::Everything => "anonymous clients on this machine may do everything",
+        Anonymous::Messaging => "anyone who can reach the broker may publish and subscribe",
+        Anonymous::Nothing => {
+            "anonymous access is off, so clients must log in as a [[user]] or with a [[group]]; to \
+             let others in, start with --allow-anonymous, or set `allow_anonymous = true` under \
+             [node]; local commands administer with the token in the data directory"
         }
     }
 }

@@ -6,6 +6,8 @@ use std::path::Path;
 use miette::{LabeledSpan, NamedSource, Report, miette};
 use serde::de::DeserializeOwned;
 
+use super::secrets;
+
 pub fn read_toml<T: DeserializeOwned>(path: &Path) -> miette::Result<T> {
     let name = path.display().to_string();
     let text = fs::read_to_string(path).map_err(|error| {
@@ -21,7 +23,7 @@ pub fn read_toml<T: DeserializeOwned>(path: &Path) -> miette::Result<T> {
             .into_iter()
             .collect();
         miette!(labels = labels, "{}", error.message())
-            .with_source_code(NamedSource::new(name, text.clone()))
+            .with_source_code(NamedSource::new(name, secrets::mask(&text)))
     })
 }
 
@@ -33,5 +35,5 @@ pub fn in_one_line(error: &Report) -> String {
         let (line, column) = (found.line() + 1, found.column() + 1);
         Some(format!("line {line}, column {column}: "))
     };
-    format!("{}{error}", place().unwrap_or_default())
+    format!("{}{error:#}", place().unwrap_or_default())
 }

@@ -26,7 +26,7 @@ fn check_finds_mistakes_in_resources() {
     assert!(
         site.run(&["check", "a.toml"])
             .succeeded()
-            .contains("queues: 2, policies: 1")
+            .contains("resources: 3")
     );
     for (right, wrong, words) in [
         ("\"1h\"", "3600", &["a.toml:5:11", "\"30s\""][..]),
@@ -61,8 +61,8 @@ fn check_finds_mistakes_in_resources() {
 fn what_one_broker_exports_another_applies() {
     let (mut first, mut second) = (Site::serving(), Site::serving());
     first.write("a.toml", AUDIT);
-    let changes = "create queue \"audit\"\ncreate queue \"audit-dead\"\n\
-                   create policy \"customer/*/urgent\"\n";
+    let changes = "create policy \"customer/*/urgent\"\ncreate queue \"audit\"\n\
+                   create queue \"audit-dead\"\n";
     assert_eq!(
         first.run(&["apply", "a.toml", "--dry-run"]).succeeded(),
         changes

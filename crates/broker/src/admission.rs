@@ -1,21 +1,38 @@
 //! What may enter the broker. Every message passes [`admit`], whichever route brings it.
 
-use topicmesh_message::{Message, Origin};
-use topicmesh_resource::DEAD_MESSAGE_QUEUE;
+use topicmesh_access::{Barred, Reach, Rights, Unwelcome};
+use topicmesh_login::Denial;
+use topicmesh_message::Message;
+use topicmesh_resource::{DEAD_MESSAGE_QUEUE, Role};
 use topicmesh_spool::Refused;
-use topicmesh_topic::{Filter, Invalid, Topic};
+use topicmesh_topic::{Filter, Invalid, Subscription, Topic};
 
+use crate::clearance::REPLY_TO;
 use crate::client::{Client, MAX_NAME_BYTES};
-use crate::settings::{Anonymous, Settings};
+use crate::settings::Settings;
 
 /// Why a well-formed request was not carried out.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[allow(missing_docs, reason = "the messages say it")]
 pub enum Refusal {
+    #[error(transparent)]
+    Login(Denial),
+    #[error(transparent)]
+    Unwelcome(#[from] Unwelcome),
     #[error(
-        "anonymous access is off; to let clients in, start the broker with --allow-anonymous or \
-         set `allow_anonymous = true` under [node]"
+        "administering this broker needs a login, or its admin token as `Authorization: Bearer`"
     )]
-    Anonymous,
+    AnonymousAdministrator,
+    #[error("the VPN has its `max_connections` of {0} already")]
+    TooManyConnections(u32),
+    #[error("the VPN's clients are publishing faster than its `max_publish_rate` of {0} a second")]
+    TooFast(u32),
+    #[error("the VPN has its `max_subscriptions` of {0} already")]
+    VpnSubscriptions(u32),
+    #[error(transparent)]
+    PublishBarred(Barred),
+    #[error(transparent)]
+    SubscriptionBarred(Barred),
     #[error("this broker offers no enhanced authentication method")]
     AuthenticationMethod,
     #[error("the client id is longer than {MAX_NAME_BYTES} bytes")]
@@ -40,7 +57,9 @@ pub enum Refusal {
     TooManySubscriptions(usize),
     #[error(transparent)]
     Spool(#[from] Refused),
-    #[error("this client may not consume queue {0}; give the queue `permission = \"consume\"`")]
+    #[error(
+        "this client may not consume queue {0}; give the queue `permission = \"consume\"`, or this user as `owner`"
+    )]
     QueuePermission(String),
     #[error("{0}")]
     QueueName(String),
@@ -62,14 +81,26 @@ impl Refusal {
     /// The name that it is counted and announced under.
     pub fn cause(&self) -> &'static str {
         match self {
-            Self::Anonymous
+            Self::Login(Denial::Wrong | Denial::BadToken(_)) => "LOGIN_FAILED",
+            Self::Login(_) => "LOGIN_POSTPONED",
+            Self::TooManyConnections(_)
+            | Self::TooFast(_)
+            | Self::VpnSubscriptions(_)
+            | Self::Spool(Refused::VpnFull(_)) => "QUOTA_EXCEEDED",
+            Self::Unwelcome(_)
+            | Self::AnonymousAdministrator
             | Self::AuthenticationMethod
             | Self::LongClientId
             | Self::TinyPacketLimit => "CONNECT_REFUSED",
             Self::MessageTooLarge { .. } => "MESSAGE_TOO_LARGE",
-            Self::ReservedTopic(_) | Self::DeadMessageQueue => "PUBLISH_DENIED",
+            Self::PublishBarred(_) | Self::ReservedTopic(_) | Self::DeadMessageQueue => {
+                "PUBLISH_DENIED"
+            }
             Self::UnknownQueue(_) => "UNKNOWN_QUEUE",
-            Self::ForeignInbox | Self::NotMonitor | Self::QueuePermission(_) => "SUBSCRIBE_DENIED",
+            Self::SubscriptionBarred(_)
+            | Self::ForeignInbox
+            | Self::NotMonitor
+            | Self::QueuePermission(_) => "SUBSCRIBE_DENIED",
             Self::Filter(_) | Self::TooManySubscriptions(_) => "SUBSCRIPTION_LIMIT",
             Self::Spool(Refused::DiskFull) => "DISK_FULL",
             Self::Spool(_) => "QUEUE_REFUSED",
@@ -83,20 +114,23 @@ impl Refusal {
     }
 }
 
-/// Decides whether a message enters the broker.
+/// Decides whether a client's message may enter the broker.
 #[inline]
-pub fn admit(message: &Message<'_>, settings: &Settings) -> Result<(), Refusal> {
-    if message.origin == Origin::Broker {
-        return Ok(());
-    }
+pub fn admit(
+    message: &Message<'_>,
+    publisher: &Rights,
+    settings: &Settings,
+) -> Result<(), Refusal> {
     let (bytes, limit) = (message.payload.len(), settings.limits.max_message_size);
     if bytes > limit {
         return Err(Refusal::MessageTooLarge { bytes, limit });
     }
-    match message.topic.is_reserved() {
-        true => admit_reserved(message.topic),
-        false => Ok(()),
+    if message.topic.is_reserved() {
+        admit_reserved(message.topic)?;
     }
+    publisher
+        .admit_publish(message.topic)
+        .map_err(Refusal::PublishBarred)
 }
 
 fn admit_reserved(topic: Topic<'_>) -> Result<(), Refusal> {
@@ -118,34 +152,49 @@ pub fn names_dead_message_queue(name: &str) -> bool {
     name == DEAD_MESSAGE_QUEUE || name.strip_prefix("%23") == DEAD_MESSAGE_QUEUE.strip_prefix('#')
 }
 
-/// Decides whether a client that has not logged in may connect, and then whether it is an administrator.
-pub fn admit_anonymous(settings: &Settings) -> Result<bool, Refusal> {
-    match settings.anonymous {
-        Anonymous::Everything => Ok(true),
-        Anonymous::Messaging => Ok(false),
-        Anonymous::Nothing => Err(Refusal::Anonymous),
+/// Decides whether `client` may subscribe, and has delivery withhold what it may not receive.
+#[inline]
+pub fn admit_subscription(
+    subscription: &Subscription<'_>,
+    client: &Client,
+    rights: &Rights,
+    settings: &Settings,
+) -> Result<Reach, Refusal> {
+    let filter = &subscription.filter;
+    if filter.is_reserved() && filter.overlaps(&space("$P2P/#")) {
+        let inbox = client.inbox.topic(&settings.node_name) + "/#";
+        return space(&inbox)
+            .contains(filter)
+            .then_some(Reach::Whole)
+            .ok_or(Refusal::ForeignInbox);
     }
+    if filter.as_str() == REPLY_TO {
+        return Ok(Reach::Whole);
+    }
+    let reach = admit_filter(subscription, rights)?;
+    if reach == Reach::Part {
+        client.clearance.begin_screening();
+    }
+    Ok(reach)
 }
 
-/// Decides whether `client` may subscribe to `filter`.
-pub fn admit_subscription(
-    filter: &Filter<'_>,
-    client: &Client,
-    settings: &Settings,
-) -> Result<(), Refusal> {
-    if !filter.is_reserved() {
-        return Ok(());
+/// Decides whether somebody may attract messages from outside its inbox, for itself or a queue.
+#[inline]
+pub fn admit_filter(subscription: &Subscription<'_>, rights: &Rights) -> Result<Reach, Refusal> {
+    let filter = &subscription.filter;
+    if filter.is_reserved() {
+        if filter.as_str().starts_with("$event/") {
+            return Err(Refusal::NoCatalog);
+        }
+        if filter.overlaps(&space("$LOG/#")) && rights.role() < Role::Monitor {
+            return Err(Refusal::NotMonitor);
+        }
     }
-    if filter.as_str().starts_with("$event/") {
-        return Err(Refusal::NoCatalog);
-    }
-    let inbox = client.inbox.topic(&settings.node_name) + "/#";
-    let space = |text| Filter::mqtt(text).expect("a node name is one literal level");
-    if filter.overlaps(&space("$P2P/#")) && !space(&inbox).contains(filter) {
-        return Err(Refusal::ForeignInbox);
-    }
-    if filter.overlaps(&space("$LOG/#")) && !client.is_admin {
-        return Err(Refusal::NotMonitor);
-    }
-    Ok(())
+    rights
+        .admit_subscription(subscription)
+        .map_err(Refusal::SubscriptionBarred)
+}
+
+fn space(text: &str) -> Filter<'_> {
+    Filter::mqtt(text).expect("a node name is one literal level")
 }

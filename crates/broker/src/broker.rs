@@ -6,10 +6,11 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread::{self, JoinHandle};
 
 use mio::Poll;
+use topicmesh_access::Anonymous;
 use topicmesh_replica::StoreError;
 
 use crate::events::Subject;
-use crate::guaranteed::{self, Admin};
+use crate::guaranteed;
 use crate::listener::Listener;
 use crate::mailbox::{Command, Mailbox};
 use crate::node::Node;
@@ -56,7 +57,8 @@ pub enum Transport {
 }
 
 impl Broker {
-    /// Recovers what is stored, and starts a thread for each shard.
+    /// Recovers what is stored, and starts a thread for each shard. Logins are checked on the
+    /// Tokio runtime that this is called within.
     pub fn start(settings: Settings) -> Result<(Self, Shards), StartError> {
         let (mut mailboxes, mut inputs) = (Vec::new(), Vec::new());
         for _ in 0..settings.shards.get() {
@@ -87,9 +89,9 @@ impl Broker {
         ))
     }
 
-    /// The handle for managing queues and policies.
-    pub fn admin(&self) -> Admin {
-        Admin(self.node.clone())
+    /// What a client that has not logged in may do now.
+    pub fn anonymous(&self) -> Anonymous {
+        self.node.logins.directory().anonymous()
     }
 
     /// What the broker was started with.

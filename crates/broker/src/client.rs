@@ -5,6 +5,7 @@ use parking_lot::Mutex;
 use topicmesh_message::{SessionId, VpnId};
 use topicmesh_mqtt::{Outbound, Version};
 
+use crate::clearance::Clearance;
 use crate::outlet::Outlet;
 use crate::window::Window;
 
@@ -21,8 +22,9 @@ pub struct Client {
     pub vpn: VpnId,
     /// Its client id.
     pub name: Arc<str>,
+    pub user: Option<Arc<str>>,
+    pub clearance: Clearance,
     pub version: Version,
-    pub is_admin: bool,
     pub inbox: InboxId,
     pub outlet: Arc<Outlet>,
     /// Held from encoding until writing, so that aliases reach the client in the order made.
@@ -55,7 +57,14 @@ pub struct SpoolTies {
     pub has_left: AtomicBool,
 }
 
+/// What a session belongs to. Only the same VPN, user and client id can resume or take it over.
+pub type Owner = (VpnId, Option<Arc<str>>, Arc<str>);
+
 impl Client {
+    pub fn owner(&self) -> Owner {
+        (self.vpn, self.user.clone(), self.name.clone())
+    }
+
     /// Whether its socket is too far behind for messages that could wait.
     #[inline]
     pub fn is_congested(&self) -> bool {

@@ -56,9 +56,13 @@ impl Connection {
 
     /// When [`expire`](Self::expire) is due. Hearing from the peer can only make it later.
     pub fn deadline(&self) -> Option<Instant> {
-        let patience = self.protocol.as_ref().and_then(Protocol::patience);
-        self.cutoff
-            .or(patience.map(|patience| self.last_heard + patience))
+        self.cutoff.or_else(|| {
+            let protocol = self.protocol.as_ref()?;
+            let silence = protocol
+                .patience()
+                .map(|patience| self.last_heard + patience);
+            silence.into_iter().chain(protocol.expires_at()).min()
+        })
     }
 
     /// Prepares for a read after another part of the broker has asked for one.
@@ -136,6 +140,9 @@ impl Connection {
         let timeout = match &self.protocol {
             None => return Next::Close,
             Some(protocol) if protocol.is_greeting() => Ending::ConnectTimeout,
+            Some(protocol) if protocol.expires_at().is_some_and(|end| end <= turn.now) => {
+                Ending::TokenExpired
+            }
             Some(_) => Ending::KeepAliveTimeout,
         };
         self.end(&self.outlet.ending().unwrap_or(timeout), turn)

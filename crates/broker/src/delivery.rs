@@ -8,8 +8,10 @@ use bumpalo::Bump;
 use topicmesh_message::{Message, Mode};
 use topicmesh_mqtt::{QoS, Receipt, Scratch};
 use topicmesh_spool::Outcome;
+use topicmesh_topic::Topic;
 
 use crate::broadcast::{self, Broadcasts};
+use crate::clearance::Screen;
 use crate::client::{Client, Egress};
 use crate::events::Subject;
 use crate::guaranteed::Submission;
@@ -36,6 +38,9 @@ struct Handover<'a, 'b> {
     scratch: &'a mut Scratch,
     submission: &'a mut Submission,
     broadcasts: &'a mut Broadcasts<'b>,
+    screen: Option<Screen>,
+    /// How many messages did not pass it, and the topic of the last.
+    withheld: Option<(u64, Topic<'a>)>,
     too_large: u64,
     too_slow: u64,
 }
@@ -59,6 +64,8 @@ impl Courier {
                 scratch: &mut self.scratch,
                 submission,
                 broadcasts: &mut broadcasts,
+                screen: client.clearance.screen(),
+                withheld: None,
                 too_large: 0,
                 too_slow: 0,
             };
@@ -145,7 +152,7 @@ impl<'a> Handover<'a, '_> {
     /// Sends the bytes that other subscribers get too, and says whether it could.
     fn broadcast(&mut self, messages: &[Message<'a>], stretch: Range<usize>) -> bool {
         let encoder = &mut self.egress.encoder;
-        if !encoder.is_plain() || self.output.is_dropping() {
+        if !encoder.is_plain() || self.output.is_dropping() || self.screen.is_some() {
             return false;
         }
         let (buffer, scratch) = (self.output.buffer(), &mut *self.scratch);
@@ -168,6 +175,15 @@ impl<'a> Handover<'a, '_> {
     /// A subscription above QoS 0 has a queue, which a message skips while the client keeps up.
     #[inline]
     fn send_attracted(&mut self, message: &Message<'a>, granted: Mode, ids: &[u32]) {
+        if self
+            .screen
+            .as_ref()
+            .is_some_and(|screen| !screen.passes(message.topic))
+        {
+            let before = self.withheld.map_or(0, |(count, _)| count);
+            self.withheld = Some((before + 1, message.topic));
+            return;
+        }
         let (mode, mut receipt) = (message.mode.min(granted), None);
         if granted == Mode::Direct {
             if self.output.is_dropping() {
@@ -217,6 +233,9 @@ impl<'a> Handover<'a, '_> {
 
     #[inline]
     fn report(&self, node: &Node) {
+        if let Some((screen, (count, topic))) = self.screen.as_ref().zip(self.withheld) {
+            screen.report(node, self.client, count, topic);
+        }
         let report = |cause, count, detail: &str| {
             if count > 0 {
                 let detail = format_args!("{count} messages were not sent: {detail}");

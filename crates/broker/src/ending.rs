@@ -27,6 +27,10 @@ pub enum Ending {
     SessionFull,
     #[error("a queue that the client was reading has been deleted")]
     QueueDeleted,
+    #[error("the token has expired; connect again with a new one")]
+    TokenExpired,
+    #[error("access has been revoked: {0}")]
+    Revoked(Refusal),
     /// The CONNACK has given the reason.
     #[error(transparent)]
     NotOpened(Refusal),
@@ -45,6 +49,10 @@ impl Ending {
             Self::Left | Self::Lost | Self::Stopping | Self::SessionFull | Self::QueueDeleted => {
                 return None;
             }
+            // Reported where it was checked, with what the client is not told.
+            Self::Refused(Refusal::Login(_)) => return None,
+            Self::TokenExpired => "TOKEN_EXPIRED",
+            Self::Revoked(_) => "ACCESS_REVOKED",
             Self::TakenOver => "SESSION_TAKEN_OVER",
             Self::ConnectTimeout => "CONNECT_TIMEOUT",
             Self::KeepAliveTimeout => "KEEP_ALIVE_TIMEOUT",

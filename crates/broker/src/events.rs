@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use hashbrown::HashMap;
 use parking_lot::Mutex;
 use serde::Serialize;
+use topicmesh_message::VpnId;
 use topicmesh_topic::escape_level;
 use tracing::field;
 
@@ -19,6 +20,7 @@ const REPORTS_PER_SECOND: u32 = 100;
 
 /// A `#LOG` message, on its way to the shard that publishes them all in order.
 pub struct Event {
+    pub vpn: VpnId,
     pub topic: String,
     pub payload: Vec<u8>,
 }
@@ -30,6 +32,24 @@ pub enum Subject<'a> {
     /// A connection that has not become a client.
     Stranger(SocketAddr),
     Client(&'a Client),
+    Vpn(VpnId),
+    /// Somebody who is administering a VPN, and from where.
+    Administrator(VpnId, &'a str, Option<SocketAddr>),
+}
+
+/// A [`Subject`] as the log and the event name it.
+#[derive(Serialize)]
+struct Identity<'a> {
+    #[serde(skip)]
+    vpn_id: Option<VpnId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    vpn: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    user: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    client: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    address: Option<SocketAddr>,
 }
 
 #[derive(Serialize)]
@@ -37,10 +57,8 @@ struct Payload<'a> {
     level: &'static str,
     event: &'static str,
     node: &'a str,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    client: Option<&'a str>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    address: Option<SocketAddr>,
+    #[serde(flatten)]
+    identity: Identity<'a>,
     detail: &'a str,
     #[serde(skip_serializing_if = "Option::is_none")]
     total: Option<u64>,
@@ -56,18 +74,43 @@ struct Tally {
     reports_this_second: u32,
 }
 
+/// A macro, because `tracing` needs the level to be a constant.
+macro_rules! log {
+    ($level:ident, $payload:expr) => {{
+        let Payload {
+            event,
+            identity,
+            detail,
+            total,
+            ..
+        } = $payload;
+        let Identity {
+            vpn,
+            user,
+            client,
+            address,
+            ..
+        } = identity;
+        let (vpn, address) = (vpn.as_deref(), address.map(field::display));
+        tracing::$level!(event, vpn, user, client, address, total, "{detail}");
+    }};
+}
+
 impl Node {
     /// Announces something routine.
     pub fn announce(&self, event: &'static str, subject: Subject<'_>, detail: &dyn Display) {
         let detail = detail.to_string();
-        let (client, address) = subject.identify();
-        tracing::debug!(
-            event,
-            client,
-            address = address.map(field::display),
-            "{detail}"
-        );
-        self.raise("INFO", event, subject, &detail, None);
+        let payload = self.payload("INFO", event, subject, &detail);
+        log!(debug, &payload);
+        self.raise(&payload);
+    }
+
+    /// Logs and announces what an administrator has done, however much that is.
+    pub fn audit(&self, subject: Subject<'_>, deed: &dyn Display) {
+        let detail = deed.to_string();
+        let payload = self.payload("INFO", "AUDIT", subject, &detail);
+        log!(info, &payload);
+        self.raise(&payload);
     }
 
     /// Counts `count` drops or refusals, and logs and announces them unless too many just were.
@@ -78,54 +121,84 @@ impl Node {
         subject: Subject<'_>,
         detail: &dyn Display,
     ) {
-        if let Some(total) = self.tallies.add(cause, count, Instant::now()) {
+        if let total @ Some(_) = self.tallies.add(cause, count, Instant::now()) {
             let detail = detail.to_string();
-            let (client, address) = subject.identify();
-            tracing::warn!(
-                event = cause,
-                client,
-                address = address.map(field::display),
+            let payload = Payload {
                 total,
-                "{detail}"
-            );
-            self.raise("WARN", cause, subject, &detail, Some(total));
+                ..self.payload("WARN", cause, subject, &detail)
+            };
+            log!(warn, &payload);
+            self.raise(&payload);
         }
     }
 
-    fn raise(
-        &self,
+    fn payload<'a>(
+        &'a self,
         level: &'static str,
         event: &'static str,
-        subject: Subject<'_>,
-        detail: &str,
-        total: Option<u64>,
-    ) {
-        let node = &self.settings.node_name;
-        let (client, address) = subject.identify();
-        let topic = match client.map(escape_level) {
-            Some(client) => format!("#LOG/{level}/CLIENT/{node}/{event}/default/{client}"),
-            None => format!("#LOG/{level}/SYSTEM/{node}/{event}"),
-        };
-        let payload = Payload {
+        subject: Subject<'a>,
+        detail: &'a str,
+    ) -> Payload<'a> {
+        let mut identity = subject.identify();
+        identity.vpn = identity.vpn_id.and_then(|VpnId(number)| {
+            let directory = self.logins.directory();
+            directory
+                .definitions()
+                .vpn_names()
+                .nth(number as usize)
+                .map(Into::into)
+        });
+        Payload {
+            level,
+            event,
+            node: &self.settings.node_name,
+            identity,
+            detail,
+            total: None,
+        }
+    }
+
+    /// An event stays in the VPN that it is about. The node's own go to the default VPN.
+    fn raise(&self, payload: &Payload<'_>) {
+        let Payload {
             level,
             event,
             node,
-            client,
-            address,
-            detail,
-            total,
+            identity,
+            ..
+        } = payload;
+        let topic = match identity.vpn.as_ref().zip(identity.client.map(escape_level)) {
+            Some((vpn, client)) => format!("#LOG/{level}/CLIENT/{node}/{event}/{vpn}/{client}"),
+            None => format!("#LOG/{level}/SYSTEM/{node}/{event}"),
         };
-        let payload = serde_json::to_vec(&payload).expect("strings and numbers serialise");
-        self.mailboxes[0].post(Command::Publish(Event { topic, payload }));
+        self.mailboxes[0].post(Command::Publish(Event {
+            vpn: identity.vpn_id.unwrap_or(VpnId::DEFAULT),
+            topic,
+            payload: serde_json::to_vec(payload).expect("strings and numbers serialise"),
+        }));
     }
 }
 
 impl<'a> Subject<'a> {
-    fn identify(self) -> (Option<&'a str>, Option<SocketAddr>) {
-        match self {
-            Self::Node => (None, None),
-            Self::Stranger(address) => (None, Some(address)),
-            Self::Client(client) => (Some(&client.name), Some(client.outlet.peer)),
+    fn identify(self) -> Identity<'a> {
+        let (vpn_id, user, client, address) = match self {
+            Self::Node => (None, None, None, None),
+            Self::Stranger(address) => (None, None, None, Some(address)),
+            Self::Client(it) => (
+                Some(it.vpn),
+                it.user.as_deref(),
+                Some(&*it.name),
+                Some(it.outlet.peer),
+            ),
+            Self::Vpn(vpn) => (Some(vpn), None, None, None),
+            Self::Administrator(vpn, name, address) => (Some(vpn), Some(name), None, address),
+        };
+        Identity {
+            vpn_id,
+            vpn: None,
+            user,
+            client,
+            address,
         }
     }
 }
@@ -133,6 +206,10 @@ impl<'a> Subject<'a> {
 impl Tallies {
     pub fn total(&self, cause: &str) -> u64 {
         self.0.lock().get(cause).map_or(0, |tally| tally.total)
+    }
+
+    pub fn add_quietly(&self, cause: &'static str, count: u64) {
+        self.add(cause, count, Instant::now());
     }
 
     /// The new total, if it may be reported.

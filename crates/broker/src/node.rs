@@ -4,6 +4,7 @@ use tokio::sync::watch;
 use crate::client::Client;
 use crate::events::Tallies;
 use crate::guaranteed::Intake;
+use crate::login::Logins;
 use crate::mailbox::{Address, Command, Mailbox};
 use crate::outlet::Laggards;
 use crate::routing::Routes;
@@ -14,6 +15,7 @@ pub struct Node {
     pub settings: Settings,
     /// Read once for a batch of messages, and never held across a system call.
     pub routes: RwLock<Routes>,
+    pub logins: Logins,
     pub mailboxes: Vec<Mailbox>,
     pub spool: Intake,
     /// Why storage has failed for good, if it has.
@@ -25,6 +27,7 @@ pub struct Node {
 impl Node {
     pub fn new(settings: Settings, mailboxes: Vec<Mailbox>) -> Self {
         Self {
+            logins: Logins::new(&settings.openness),
             settings,
             routes: RwLock::default(),
             mailboxes,
@@ -41,6 +44,12 @@ impl Node {
         while routes.unsubscribe_some(client) {
             RwLockWriteGuard::bump(&mut routes);
         }
+    }
+
+    /// Attaches its user's subscriptions to a client without a stored session. Its CONNACK must be
+    /// ready, since any shard may then write to it.
+    pub fn begin_managing(&self, client: &Client) {
+        self.routes.write().manage_client(client, true);
     }
 
     /// Frees the client id of a client without subscriptions, for whoever is waiting for it.

@@ -4,6 +4,7 @@ use std::thread;
 use std::time::Duration;
 
 use serde::Deserialize;
+use topicmesh_access::Openness;
 
 const MIB: usize = 1 << 20;
 /// Room in a packet for a topic and properties, beside the largest payload.
@@ -19,20 +20,11 @@ pub struct Settings {
     /// How many threads serve connections.
     pub shards: NonZeroUsize,
     /// What a client that has not logged in may do.
-    pub anonymous: Anonymous,
+    pub openness: Openness,
+    /// Whether the process is set up for logins, whatever is stored. This is remembered for good.
+    pub is_secured: bool,
     /// The bounds on what clients can make the broker hold.
     pub limits: Limits,
-}
-
-/// What a client that has not logged in may do.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Anonymous {
-    /// Messaging, monitoring and administration.
-    Everything,
-    /// Publishing and subscribing.
-    Messaging,
-    /// Not even connect.
-    Nothing,
 }
 
 /// The bounds on what clients can make the broker hold.
@@ -84,7 +76,8 @@ impl Default for Settings {
             node_name: "local".into(),
             data_dir: "./topicmesh-data".into(),
             shards: thread::available_parallelism().unwrap_or(NonZeroUsize::MIN),
-            anonymous: Anonymous::Everything,
+            openness: Openness::default(),
+            is_secured: false,
             limits: Limits::default(),
         }
     }

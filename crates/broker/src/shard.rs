@@ -5,6 +5,7 @@ use std::collections::{BTreeSet, VecDeque};
 use std::io::ErrorKind;
 use std::net::SocketAddr;
 use std::os::fd::AsRawFd;
+use std::sync::Arc;
 use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
 
@@ -58,7 +59,7 @@ impl Shard {
         }
     }
 
-    pub fn run(mut self, node: &Node) {
+    pub fn run(mut self, node: &Arc<Node>) {
         let mut events = Events::with_capacity(EVENTS_AT_ONCE);
         let (mut buffer, mut spares) = (vec![0; BUFFER_BYTES], Vec::new());
         let (mut arena, mut tools) = (Bump::new(), Tools::default());

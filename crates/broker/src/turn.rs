@@ -8,6 +8,7 @@ use std::time::Instant;
 
 use bumpalo::Bump;
 use bumpalo::collections::Vec as BumpVec;
+use topicmesh_access::Rights;
 use topicmesh_message::{Message, Mode, Origin, Property, VpnId};
 use topicmesh_topic::Topic;
 
@@ -25,7 +26,7 @@ const BATCH: usize = 16_384;
 const MAX_ARENA_BYTES: usize = 8 << 20;
 
 pub struct Turn<'t> {
-    pub node: &'t Node,
+    pub node: &'t Arc<Node>,
     /// Holds whatever must last until the turn ends and is not in the read buffer.
     pub arena: &'t Bump,
     pub now: Instant,
@@ -57,7 +58,7 @@ pub fn recycle(arena: &mut Bump) {
 }
 
 impl<'t> Turn<'t> {
-    pub fn new(node: &'t Node, arena: &'t Bump, tools: &'t mut Tools) -> Self {
+    pub fn new(node: &'t Arc<Node>, arena: &'t Bump, tools: &'t mut Tools) -> Self {
         Self {
             node,
             arena,
@@ -70,7 +71,7 @@ impl<'t> Turn<'t> {
         }
     }
 
-    pub fn for_spool(node: &'t Node, arena: &'t Bump, tools: &'t mut Tools) -> Self {
+    pub fn for_spool(node: &'t Arc<Node>, arena: &'t Bump, tools: &'t mut Tools) -> Self {
         Self {
             is_spools: true,
             ..Self::new(node, arena, tools)
@@ -89,22 +90,34 @@ impl<'t> Turn<'t> {
         &mut self,
         message: Message<'t>,
         receipt: Option<NonZeroU16>,
+        publisher: &Rights,
     ) -> Result<(), Refusal> {
-        admit(&message, &self.node.settings)?;
+        admit(&message, publisher, &self.node.settings)?;
+        publisher.vpn().spend(self.now).map_err(Refusal::TooFast)?;
         self.push(message, receipt);
         Ok(())
     }
 
+    /// Admits a message that its client cannot send again, so no rate holds it back.
+    pub fn publish_will(
+        &mut self,
+        message: Message<'t>,
+        publisher: &Rights,
+    ) -> Result<(), Refusal> {
+        admit(&message, publisher, &self.node.settings).map(|()| self.push(message, None))
+    }
+
     pub fn publish_event(&mut self, event: &Event) {
         let json = &[Property::ContentType("application/json")];
-        let message = self.broker_message(&event.topic, &event.payload, json);
-        self.publish(message, None)
-            .expect("the broker admits its own events");
+        self.push(
+            self.broker_message(event.vpn, &event.topic, &event.payload, json),
+            None,
+        );
     }
 
     /// Sends one client a message from the broker, whatever others subscribe to.
     pub fn tell(&mut self, client: &Arc<Client>, grant: Grant, topic: &str, payload: &[u8]) {
-        let run = self.add_routed(self.broker_message(topic, payload, &[]));
+        let run = self.add_routed(self.broker_message(client.vpn, topic, payload, &[]));
         self.tools.parcels.add(
             client,
             Item::Messages {
@@ -215,6 +228,7 @@ impl<'t> Turn<'t> {
 
     fn broker_message(
         &self,
+        vpn: VpnId,
         topic: &str,
         payload: &[u8],
         properties: &'t [Property<'t>],
@@ -224,7 +238,7 @@ impl<'t> Turn<'t> {
             payload: self.arena.alloc_slice_copy(payload),
             properties,
             mode: Mode::Direct,
-            vpn: VpnId::DEFAULT,
+            vpn,
             origin: Origin::Broker,
         }
     }

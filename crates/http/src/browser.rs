@@ -80,7 +80,7 @@ fn check(headers: &HeaderMap, port: &Port) -> Result<(), Forbidden> {
             .map(|value| String::from_utf8_lossy(value.as_bytes()))
     };
     let host = text(header::HOST);
-    let is_open = port.broker.settings().anonymous == Anonymous::Everything;
+    let is_open = port.broker.anonymous() == Anonymous::Everything;
     if let Some(host) = host.as_ref().filter(|host| is_open && !is_loopback(host)) {
         return Err(Forbidden::Host(host.to_string()));
     }

@@ -42,14 +42,13 @@ struct Port {
 struct Peer {
     address: SocketAddr,
     /// The certificate that the client proved to be its own, in DER.
-    #[allow(dead_code, reason = "logins do not read it yet")]
     certificate: Option<Arc<[u8]>>,
 }
 
 /// Serves HTTP on every connection that `listeners` accept, until the future is dropped.
 ///
 /// Pages from `allowed_origins` may use the broker, as may pages from the broker itself. Unless
-/// anonymous clients may do everything, administration needs `admin_token`.
+/// anonymous clients may do everything, administration needs a login or `admin_token`.
 pub async fn serve(
     listeners: impl IntoIterator<Item = Listener>,
     broker: Broker,

@@ -6,6 +6,8 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::{DEFAULT_VPN, Resource};
+
 /// One thing that applying resources does.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Change {
@@ -16,6 +18,8 @@ pub struct Change {
     pub kind: ResourceKind,
     /// The resource's name, or the topics of a policy that has none.
     pub name: String,
+    /// The VPN that it is in.
+    pub vpn: String,
 }
 
 /// What happens to a resource.
@@ -42,10 +46,15 @@ pub enum Action {
 }
 
 /// A kind of resource.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "kebab-case")]
 #[allow(missing_docs, reason = "the names say it")]
 pub enum ResourceKind {
+    Vpn,
+    Acl,
+    Issuer,
+    User,
+    Group,
     Queue,
     Policy,
 }
@@ -66,21 +75,36 @@ impl Action {
         })
     }
 
-    pub(crate) fn on(self, kind: ResourceKind, name: &str) -> Change {
+    /// This, done to `resource`.
+    pub fn on<T: Resource>(self, resource: &T) -> Change {
         Change {
             action: self,
-            kind,
-            name: name.into(),
+            kind: T::KIND,
+            name: resource.name(),
+            vpn: resource.vpn().into(),
         }
+    }
+}
+
+impl ResourceKind {
+    /// Whether two VPNs can each have one with the same name.
+    pub(crate) fn is_named_within_vpn(self) -> bool {
+        !matches!(self, Self::Vpn | Self::User | Self::Issuer)
+    }
+}
+
+impl fmt::Display for ResourceKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
     }
 }
 
 impl fmt::Display for Change {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let it = match self.kind {
-            ResourceKind::Queue => format!("queue {:?}", self.name),
-            ResourceKind::Policy => format!("policy {:?}", self.name),
-        };
+        let mut it = format!("{} {:?}", self.kind, self.name);
+        if self.vpn != DEFAULT_VPN && self.kind != ResourceKind::Vpn {
+            it += &format!(" in VPN {:?}", self.vpn);
+        }
         match &self.action {
             Action::Create => write!(f, "create {it}"),
             Action::Update { settings } => write!(f, "update {it}: {}", settings.join(", ")),

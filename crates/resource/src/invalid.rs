@@ -1,3 +1,5 @@
+use crate::ResourceKind;
+
 /// Why resources, or a change to them, were refused.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[allow(missing_docs, reason = "the messages say it")]
@@ -10,14 +12,46 @@ pub enum Invalid {
     Size(String),
     #[error("{0:?} is not a time of up to 1000 years, such as \"30s\" or \"1h 30m\"")]
     Span(String),
-    #[error("queue {name:?}: {why}")]
-    Queue { name: String, why: &'static str },
-    #[error("policy {name:?}: {why}")]
-    Policy { name: String, why: &'static str },
-    #[error("queue {0:?} is given twice; remove or rename one")]
-    DuplicateQueue(String),
-    #[error("policy {0:?} is given twice; merge the two, or give each its own `name`")]
-    DuplicatePolicy(String),
+    #[error("{text:?} cannot be used here: {why}")]
+    Template { text: String, why: String },
+    #[error("{0:?} is not an IP address or a network, such as \"10.0.0.0/8\"")]
+    Network(String),
+    #[error("{kind} {name:?}: {why}")]
+    Resource {
+        kind: ResourceKind,
+        name: String,
+        why: &'static str,
+    },
+    #[error("{kind} {name:?} is given twice; merge the two, or give each its own `name`")]
+    Duplicate { kind: ResourceKind, name: String },
+    #[error(
+        "{kind} {name:?} is in the VPN {vpn:?}, which would not exist; declare it with [[vpn]]"
+    )]
+    MissingVpn {
+        kind: ResourceKind,
+        name: String,
+        vpn: String,
+    },
+    #[error(
+        "{kind} {name:?} refers to the {missing_kind} {missing:?}, which its VPN would not have; \
+         declare that with `vpn = {vpn:?}`"
+    )]
+    Dangling {
+        kind: ResourceKind,
+        name: String,
+        vpn: String,
+        missing_kind: ResourceKind,
+        missing: String,
+    },
+    #[error(
+        "{kind} {name:?} is beyond an administrator who is confined to the VPN {scope:?}: it is \
+         in another VPN, or has effects outside its own"
+    )]
+    OutOfScope {
+        kind: ResourceKind,
+        name: String,
+        scope: String,
+    },
     #[error(
         "queue {queue:?} has the dead message queue {missing:?}, which would not exist; declare \
          that queue too"

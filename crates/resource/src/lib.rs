@@ -2,16 +2,21 @@
 //! which a broker's resources change. There is no I/O here.
 //!
 //! ```
-//! use topicmesh_resource::{Existing, Resources, Source, plan};
+//! use topicmesh_resource::{Existing, Manner, Resources, plan};
 //!
 //! let wanted: Resources = serde_json::from_str(r#"{"queue": [{"name": "audit"}]}"#)?;
-//! let plan = plan(&Existing::default(), &wanted, Source::Api, false)?;
+//! let plan = plan(&Existing::default(), &wanted, Manner::default())?;
 //! assert_eq!(plan.changes[0].to_string(), r#"create queue "audit""#);
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod acl;
 mod change;
+mod definitions;
+mod explanation;
+mod group;
 mod invalid;
+mod issuer;
 mod name;
 mod plan;
 mod policy;
@@ -20,17 +25,28 @@ mod queue;
 mod resources;
 mod spelling;
 mod subscription;
+mod template;
+mod user;
 mod view;
+mod vpn;
 
+pub use acl::{Acl, Network, Rule, Stance};
 pub use change::{Action, Change, ResourceKind};
+pub use definitions::{Declared, Definitions, Source};
+pub use explanation::{Explanation, Receiver, ReceiverKind};
+pub use group::{CertificatePattern, Group};
 pub use invalid::Invalid;
+pub use issuer::Issuer;
 pub use name::{DEAD_MESSAGE_QUEUE, DEFAULT_VPN, check_queue_name};
-pub use plan::{Existing, ExistingQueue, Plan, Source, check_deletion, plan};
+pub use plan::{Existing, ExistingQueue, Manner, Plan, check_deletion, plan};
 pub use policy::Policy;
 pub use quantity::{Size, Span};
 pub use queue::{Access, MAX_PARTITIONS, OnFull, Permission, Queue};
-pub use resources::Resources;
-pub use subscription::QueueSubscription;
+pub use resources::{Resource, Resources};
+pub use subscription::{QueueSubscription, UserSubscription};
+pub use template::{Template, Variable};
+pub use user::{Login, Password, Role, Terms, User};
 pub use view::{
     Applied, DeadLetter, Page, Problem, Purged, QueueKind, QueueStatus, QueuedMessage, Redriven,
 };
+pub use vpn::Vpn;

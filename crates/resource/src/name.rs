@@ -41,6 +41,6 @@ pub fn check_queue_name(name: &str) -> Result<(), Invalid> {
 }
 
 /// Whether the broker made this queue for a client, so that no administrator declares it.
-pub(crate) fn is_internal(name: &str) -> bool {
+fn is_internal(name: &str) -> bool {
     name.starts_with('#') && name != DEAD_MESSAGE_QUEUE
 }

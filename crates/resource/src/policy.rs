@@ -2,8 +2,8 @@ use serde::{Deserialize, Serialize};
 use topicmesh_topic::{Filter, MAX_LEVELS};
 use utoipa::ToSchema;
 
-use crate::spelling::{self, Check, between};
-use crate::{Invalid, Span};
+use crate::spelling::{self, between};
+use crate::{Invalid, Resource, ResourceKind, Span};
 
 /// Handling by topic, for publishers that cannot ask for it themselves.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -34,18 +34,22 @@ pub struct Policy {
     pub partition_level: Option<u8>,
 }
 
-impl Policy {
-    /// What identifies it: its name, or else its topics in any order.
-    pub(crate) fn identity(&self) -> String {
+impl Resource for Policy {
+    const KIND: ResourceKind = ResourceKind::Policy;
+
+    /// Its name, or else its topics in any order.
+    fn name(&self) -> String {
         self.name.clone().unwrap_or_else(|| {
             let mut topics: Vec<_> = self.topics.iter().map(Filter::as_str).collect();
             topics.sort_unstable();
             topics.join(", ")
         })
     }
-}
 
-impl Check for Policy {
+    fn vpn(&self) -> &str {
+        &self.vpn
+    }
+
     fn check(&self) -> Result<(), Invalid> {
         let why = if self.topics.is_empty() {
             "it needs at least one filter in `topics`"
@@ -58,8 +62,7 @@ impl Check for Policy {
         } else {
             return Ok(());
         };
-        let name = self.identity();
-        Err(Invalid::Policy { name, why })
+        self.refuse(Some(why))
     }
 }
 

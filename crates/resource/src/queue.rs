@@ -1,11 +1,16 @@
+use std::fmt;
 use std::time::Duration;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use topicmesh_selector::Selector;
 use utoipa::ToSchema;
 
-use crate::spelling::{self, Check, between};
-use crate::{DEAD_MESSAGE_QUEUE, Invalid, QueueSubscription, Size, Span, check_queue_name};
+use crate::spelling::{self, between};
+use crate::subscription::is_private;
+use crate::{
+    DEAD_MESSAGE_QUEUE, Invalid, QueueSubscription, Resource, ResourceKind, Size, Span,
+    UserSubscription, check_queue_name,
+};
 
 /// The most partitions that a queue can have.
 pub const MAX_PARTITIONS: u16 = 1000;
@@ -22,6 +27,10 @@ pub struct Queue {
     /// The topics that it attracts, and with a leading `!` those that it leaves out.
     #[schema(value_type = Vec<String>)]
     pub subscriptions: Vec<QueueSubscription>,
+    /// Subscriptions that users added, each of which attracts only what its user may receive. They
+    /// stay when a queue is declared without them, unless that is done with `prune`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub user_subscriptions: Vec<UserSubscription>,
     /// Only messages that this JMS selector selects are stored.
     #[serde(skip_serializing_if = "Option::is_none", serialize_with = "selector")]
     #[schema(value_type = Option<String>, default = json!(null))]
@@ -121,6 +130,7 @@ impl Queue {
             name: name.into(),
             vpn: spelling::default_vpn(),
             subscriptions: Vec::new(),
+            user_subscriptions: Vec::new(),
             selector: None,
             access: Access::default(),
             partitions: 0,
@@ -143,29 +153,48 @@ impl Queue {
         }
     }
 
+    /// A VPN's [`DEAD_MESSAGE_QUEUE`], with every default.
+    pub fn dead_message_queue(vpn: &str) -> Self {
+        Self {
+            vpn: vpn.into(),
+            ..Self::named(DEAD_MESSAGE_QUEUE)
+        }
+    }
+
     /// Whether one consumer at a time gets all of its messages.
     pub fn is_exclusive(&self) -> bool {
         self.access == Access::Exclusive && self.partitions == 0
     }
 
+    /// Its own subscriptions, and those that users added.
+    pub fn all_subscriptions(&self) -> impl Iterator<Item = &QueueSubscription> {
+        let added = self
+            .user_subscriptions
+            .iter()
+            .map(|added| &added.subscription);
+        self.subscriptions.iter().chain(added)
+    }
+
     fn contradiction(&self) -> Option<&'static str> {
         let is_partitioned = self.partitions > 0;
-        Some(if self.subscriptions.iter().any(|s| s.is_private()) {
-            "topics under `#P2P/` are private to one queue or client; remove that subscription"
-        } else if is_partitioned && self.access == Access::Exclusive {
-            "an exclusive queue has no partitions; remove `access` or `partitions`"
-        } else if is_partitioned && self.last_value {
-            "a last value queue holds one message; remove `last_value` or `partitions`"
-        } else if self.max_ttl.is_some_and(|ttl| ttl.0.is_zero()) {
-            "every message would expire at once; leave `max_ttl` out for no limit"
-        } else if self.redelivery_delay > Some(self.max_redelivery_delay) {
-            "`redelivery_delay` is longer than `max_redelivery_delay`; raise that, which is \"1m\" \
+        Some(
+            if self.all_subscriptions().any(|it| is_private(&it.filter)) {
+                "topics under `#P2P/` are private to one queue or client; remove that subscription"
+            } else if is_partitioned && self.access == Access::Exclusive {
+                "an exclusive queue has no partitions; remove `access` or `partitions`"
+            } else if is_partitioned && self.last_value {
+                "a last value queue holds one message; remove `last_value` or `partitions`"
+            } else if self.max_ttl.is_some_and(|ttl| ttl.0.is_zero()) {
+                "every message would expire at once; leave `max_ttl` out for no limit"
+            } else if self.redelivery_delay > Some(self.max_redelivery_delay) {
+                "`redelivery_delay` is longer than `max_redelivery_delay`; raise that, which is \"1m\" \
              by default"
-        } else if self.name == DEAD_MESSAGE_QUEUE && self.dead_message_queue.is_some() {
-            "it is the last resort, and cannot have a `dead_message_queue`"
-        } else {
-            return None;
-        })
+            } else if self.name == DEAD_MESSAGE_QUEUE && self.dead_message_queue.is_some() {
+                "it is the last resort, and cannot have a `dead_message_queue`"
+            } else {
+                return None;
+            },
+        )
     }
 }
 
@@ -176,16 +205,22 @@ impl Default for Queue {
     }
 }
 
-/// The rules for a queue that an administrator declares. The broker's own queues are exempt, so
-/// these are not part of reading one back.
-impl Check for Queue {
+impl Resource for Queue {
+    const KIND: ResourceKind = ResourceKind::Queue;
+
+    fn name(&self) -> String {
+        self.name.clone()
+    }
+
+    fn vpn(&self) -> &str {
+        &self.vpn
+    }
+
+    /// The broker's own queues are exempt, so this is not part of reading one back.
     fn check(&self) -> Result<(), Invalid> {
         let mut names = [&self.name].into_iter().chain(&self.dead_message_queue);
         names.try_for_each(|name| check_queue_name(name))?;
-        self.contradiction().map_or(Ok(()), |why| {
-            let name = self.name.clone();
-            Err(Invalid::Queue { name, why })
-        })
+        self.refuse(self.contradiction())
     }
 }
 
@@ -202,6 +237,8 @@ struct Written {
     vpn: String,
     #[serde(default)]
     subscriptions: Vec<QueueSubscription>,
+    #[serde(default)]
+    user_subscriptions: Vec<UserSubscription>,
     selector: Option<WrittenSelector>,
     access: Option<Access>,
     #[serde(default)]
@@ -247,6 +284,7 @@ impl<'de> Deserialize<'de> for Queue {
             name: written.name,
             vpn: written.vpn,
             subscriptions: written.subscriptions,
+            user_subscriptions: written.user_subscriptions,
             selector: written.selector.map(|selector| selector.0),
             access: written.access.unwrap_or(match written.partitions {
                 0 => Access::Exclusive,
@@ -271,5 +309,11 @@ impl<'de> Deserialize<'de> for Queue {
             dead_message_queue: written.dead_message_queue,
             max_unacknowledged: (written.max_unacknowledged).unwrap_or(default.max_unacknowledged),
         })
+    }
+}
+
+impl fmt::Display for Permission {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
     }
 }

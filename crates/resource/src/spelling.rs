@@ -10,7 +10,7 @@ use serde::de::value::MapAccessDeserializer;
 use serde::de::{Error, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
-use crate::{DEFAULT_VPN, Invalid};
+use crate::{DEFAULT_VPN, Login, Resource};
 
 /// Reads a string and parses it.
 pub fn read<'de, D: Deserializer<'de>, T, E: Display>(
@@ -35,13 +35,8 @@ pub fn read<'de, D: Deserializer<'de>, T, E: Display>(
     deserializer.deserialize_str(Text(expected, parse))
 }
 
-/// A resource that has rules beyond those of its fields.
-pub trait Check {
-    fn check(&self) -> Result<(), Invalid>;
-}
-
 /// Reads a list of resources, checking each one.
-pub fn checked<'de, D: Deserializer<'de>, T: Deserialize<'de> + Check>(
+pub fn checked<'de, D: Deserializer<'de>, T: Deserialize<'de> + Resource>(
     deserializer: D,
 ) -> Result<Vec<T>, D::Error> {
     let all = Vec::<Checked<T>>::deserialize(deserializer)?;
@@ -50,7 +45,7 @@ pub fn checked<'de, D: Deserializer<'de>, T: Deserialize<'de> + Check>(
 
 struct Checked<T>(T);
 
-impl<'de, T: Deserialize<'de> + Check> Deserialize<'de> for Checked<T> {
+impl<'de, T: Deserialize<'de> + Resource> Deserialize<'de> for Checked<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         deserializer.deserialize_map(Table(PhantomData)).map(Self)
     }
@@ -58,7 +53,7 @@ impl<'de, T: Deserialize<'de> + Check> Deserialize<'de> for Checked<T> {
 
 struct Table<T>(PhantomData<T>);
 
-impl<'de, T: Deserialize<'de> + Check> Visitor<'de> for Table<T> {
+impl<'de, T: Deserialize<'de> + Resource> Visitor<'de> for Table<T> {
     type Value = T;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -77,12 +72,24 @@ pub fn default_vpn() -> String {
 }
 
 pub fn vpn<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
-    read(deserializer, "the name of a VPN", |name| match name {
-        DEFAULT_VPN => Ok(default_vpn()),
-        _ => Err(format!(
-            "there is no VPN {name:?}; the only one is {DEFAULT_VPN:?}"
-        )),
+    read(deserializer, "the name of a VPN", |name| {
+        let is_plain = |c: char| c.is_alphanumeric() || matches!(c, '-' | '_' | '.');
+        ((1..=64).contains(&name.len()) && name.chars().all(is_plain))
+            .then(|| name.into())
+            .ok_or("a VPN's name is 1 to 64 letters, digits, `-`, `_` or `.`")
     })
+}
+
+pub fn name<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
+    read(deserializer, "a name", |name| {
+        Login::is_name(name)
+            .then(|| name.into())
+            .ok_or("a name has 1 to 256 bytes, no control characters, and no space at either end")
+    })
+}
+
+pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }
 
 /// Reads a number from `MIN` to `MAX`.

@@ -3,8 +3,9 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use topicmesh_topic::{Filter, Level, Syntax};
+use utoipa::ToSchema;
 
-use crate::{Invalid, spelling};
+use crate::{Invalid, Login, spelling};
 
 /// Topics that a queue attracts, or with a leading `!` topics that it leaves out.
 ///
@@ -23,14 +24,23 @@ const MQTT: &str = "#mqtt/";
 const NATIVE: &str = "#native/";
 const PREFIXES: [&str; 5] = ["!", "#share/", "#noexport/", MQTT, NATIVE];
 
-impl QueueSubscription {
-    /// Whether it reaches into queues' own topics or clients' inboxes.
-    pub(crate) fn is_private(&self) -> bool {
-        match self.filter.levels().next() {
-            Some(Level::Literal(level)) => level == "#P2P",
-            Some(Level::Prefix(prefix)) => "#P2P".starts_with(prefix),
-            _ => false,
-        }
+/// A queue's subscription that a user added with the permission `modify`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct UserSubscription {
+    /// Which topics.
+    #[schema(value_type = String)]
+    pub subscription: QueueSubscription,
+    /// Who added it.
+    pub by: Login,
+}
+
+/// Whether a filter reaches into queues' own topics or clients' inboxes.
+pub(crate) fn is_private(filter: &Filter<'_>) -> bool {
+    match filter.levels().next() {
+        Some(Level::Literal(level)) => level == "#P2P",
+        Some(Level::Prefix(prefix)) => "#P2P".starts_with(prefix),
+        _ => false,
     }
 }
 

@@ -121,6 +121,8 @@ pub struct Purged {
 pub struct Applied {
     /// What was done, or in a dry run what would be.
     pub changes: Vec<Change>,
+    /// What is valid, but probably not what was meant.
+    pub warnings: Vec<String>,
 }
 
 /// Why a request failed.

@@ -3,7 +3,8 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use topicmesh_resource::{self as resource, Policy, QueueKind, Source};
+use topicmesh_message::VpnId;
+use topicmesh_resource::{self as resource, Definitions, Login, QueueKind, Source};
 
 use crate::codec::{Reader, Result, Writer, undecodable};
 use crate::{Entry, Lane, MessageId, Millis, QueueId};
@@ -39,22 +40,26 @@ pub enum Command<'a> {
     /// Creates a queue, or changes its settings.
     PutQueue {
         queue: QueueId,
+        vpn: VpnId,
         kind: QueueKind,
         source: Source,
         settings: Arc<resource::Queue>,
     },
     /// Deletes a queue, with its messages and its session.
     DeleteQueue { queue: QueueId },
-    /// Replaces all policies.
-    SetPolicies(Arc<[(Policy, Source)]>),
+    /// Replaces all resources but the queues.
+    Define(Arc<Definitions>),
     /// Remembers the digest of a publisher's message id.
     Remember([u8; 16]),
     /// Creates a session and its queue.
     CreateSession {
         queue: QueueId,
-        client: &'a str,
+        vpn: VpnId,
+        name: &'a str,
         inbox: [u8; 16],
     },
+    /// Notes who last logged in to a session.
+    SetLogin { queue: QueueId, login: Login },
     /// Notes for how many seconds a session outlasts its connection, and when that one ended.
     SetExpiry {
         queue: QueueId,
@@ -146,27 +151,27 @@ impl<'a> Command<'a> {
             Self::Purge { queue } => _ = put(out, 7, [queue.0]),
             Self::PutQueue {
                 queue,
+                vpn,
                 kind,
                 source,
                 ref settings,
             } => {
                 let kind = KINDS.iter().position(|&known| known == kind);
                 let kind = kind.expect("sessions have a command of their own") as u64;
-                let json = serde_json::to_vec(&(source, &**settings)).expect("resources serialise");
-                put(out, 8, [queue.0, kind]).bytes(&json);
+
+                put(out, 8, [queue.0, vpn.0.into(), kind]).bytes(&json(&(source, settings)));
             }
             Self::DeleteQueue { queue } => _ = put(out, 9, [queue.0]),
-            Self::SetPolicies(ref policies) => {
-                put(out, 10, [])
-                    .bytes(&serde_json::to_vec(&**policies).expect("resources serialise"));
-            }
+            Self::Define(ref definitions) => put(out, 10, []).bytes(&json(definitions)),
+            Self::SetLogin { queue, ref login } => put(out, 19, [queue.0]).bytes(&json(login)),
             Self::Remember(digest) => put(out, 11, []).bytes(&digest),
             Self::CreateSession {
                 queue,
-                client,
+                vpn,
+                name,
                 inbox,
             } => {
-                put(out, 12, [queue.0]).text(client);
+                put(out, 12, [queue.0, vpn.0.into()]).text(name);
                 out.bytes(&inbox);
             }
             Self::SetExpiry {
@@ -252,12 +257,14 @@ impl<'a> Command<'a> {
                 queue: queue(from)?,
             },
             8 => {
-                let (queue, kind) = (queue(from)?, KINDS.get(from.number::<usize>()?));
+                let (queue, vpn) = (queue(from)?, VpnId(from.number()?));
+                let kind = KINDS.get(from.number::<usize>()?);
                 let kind = *kind.ok_or_else(|| undecodable("unknown kind of queue"))?;
                 let (source, settings) =
                     serde_json::from_slice(from.bytes()?).map_err(undecodable)?;
                 Self::PutQueue {
                     queue,
+                    vpn,
                     kind,
                     source,
                     settings: Arc::new(settings),
@@ -266,15 +273,12 @@ impl<'a> Command<'a> {
             9 => Self::DeleteQueue {
                 queue: queue(from)?,
             },
-            10 => Self::SetPolicies(
-                serde_json::from_slice::<Vec<_>>(from.bytes()?)
-                    .map_err(undecodable)?
-                    .into(),
-            ),
+            10 => Self::Define(serde_json::from_slice(from.bytes()?).map_err(undecodable)?),
             11 => Self::Remember(from.array()?),
             12 => Self::CreateSession {
                 queue: queue(from)?,
-                client: from.text()?,
+                vpn: VpnId(from.number()?),
+                name: from.text()?,
                 inbox: from.array()?,
             },
             13 => Self::SetExpiry {
@@ -326,9 +330,17 @@ impl<'a> Command<'a> {
                     step,
                 }
             }
+            19 => Self::SetLogin {
+                queue: queue(from)?,
+                login: serde_json::from_slice(from.bytes()?).map_err(undecodable)?,
+            },
             _ => return Err(undecodable("unknown command")),
         })
     }
+}
+
+fn json(value: &impl serde::Serialize) -> Vec<u8> {
+    serde_json::to_vec(value).expect("resources serialise")
 }
 
 #[inline]

@@ -19,7 +19,7 @@ pub use leader::{
     Consumers, Delivery, Enqueued, FlowId, Leader, Mishap, Obstacle, Outcome, Publication, Refused,
     SessionLimits,
 };
-pub use state::{Queue, SESSION_PREFIX, Session, Snapshot, State};
+pub use state::{Queue, Session, Snapshot, State, session_name};
 
 /// Milliseconds since the Unix epoch.
 pub type Millis = u64;

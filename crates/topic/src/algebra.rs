@@ -19,18 +19,27 @@ impl Filter<'_> {
 
     /// Whether some topic is matched by both filters.
     pub fn overlaps(&self, other: &Filter<'_>) -> bool {
-        // Two levels are either nested or disjoint, so overlap is containment one way or the other.
-        pairs(self.levels(), other.levels())
-            .find_map(|(first, pair)| match pair {
-                (Some(Level::Rest), _) | (_, Some(Level::Rest)) => Some(true),
-                (Some(a), Some(b)) if covers(a, b, first) || covers(b, a, first) => None,
-                _ => Some(false),
-            })
-            .unwrap_or(true)
+        overlaps(self.levels(), other.levels())
     }
 }
 
-fn contains<'a>(
+/// [`Filter::overlaps`], for filters that are given as their levels.
+pub fn overlaps<'a>(
+    left: impl Iterator<Item = Level<'a>>,
+    right: impl Iterator<Item = Level<'a>>,
+) -> bool {
+    // Two levels are either nested or disjoint, so overlap is containment one way or the other.
+    pairs(left, right)
+        .find_map(|(first, pair)| match pair {
+            (Some(Level::Rest), _) | (_, Some(Level::Rest)) => Some(true),
+            (Some(a), Some(b)) if covers(a, b, first) || covers(b, a, first) => None,
+            _ => Some(false),
+        })
+        .unwrap_or(true)
+}
+
+/// [`Filter::contains`], for filters that are given as their levels.
+pub fn contains<'a>(
     outer: impl Iterator<Item = Level<'a>>,
     inner: impl Iterator<Item = Level<'a>>,
 ) -> bool {

@@ -53,6 +53,18 @@ impl<'a> Filter<'a> {
         Self::new(text, Syntax::Mqtt)
     }
 
+    /// The filter with these [`levels`](Self::levels), in native syntax if that can spell it.
+    pub fn of_levels(levels: &[Level<'_>]) -> Option<Filter<'static>> {
+        [Syntax::Native, Syntax::Mqtt]
+            .into_iter()
+            .find_map(|syntax| {
+                let text = syntax.spell(levels);
+                let filter = Filter::new(&text, syntax).ok()?;
+                let is_faithful = filter.levels().eq(levels.iter().copied());
+                is_faithful.then(|| filter.into_owned())
+            })
+    }
+
     /// Copies the text, so that the filter outlives it.
     pub fn into_owned(self) -> Filter<'static> {
         Filter {
@@ -99,6 +111,22 @@ impl<'a> Filter<'a> {
 }
 
 impl Syntax {
+    /// Not every filter has a spelling, so this may read back as another.
+    fn spell(self, levels: &[Level<'_>]) -> String {
+        let (fixed, tail) = match (self, levels) {
+            (Self::Native, [fixed @ .., Level::Any, Level::Rest]) => (fixed, Some(">".into())),
+            _ => (levels, None),
+        };
+        let spelled = fixed.iter().map(|&level| match (self, level) {
+            (_, Level::Literal(text)) => text.into(),
+            (_, Level::Prefix(text)) => format!("{text}*"),
+            (Self::Native, Level::Any) => "*".into(),
+            (Self::Mqtt, Level::Any) => "+".into(),
+            (_, Level::Rest) => "#".into(),
+        });
+        spelled.chain(tail).collect::<Vec<_>>().join("/")
+    }
+
     fn read(self, level: &str, depth: usize) -> Level<'_> {
         match (self, level) {
             (Self::Native, "*") | (Self::Mqtt, "+") => Level::Any,

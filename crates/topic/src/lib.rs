@@ -9,7 +9,7 @@
 //! # Ok::<(), topicmesh_topic::Invalid>(())
 //! ```
 
-mod algebra;
+pub mod algebra;
 mod filter;
 mod index;
 mod subscription;
@@ -21,6 +21,6 @@ pub use index::{Index, Walk};
 pub use subscription::Subscription;
 pub use text::{
     Invalid, MAX_BYTES, MAX_LEVELS, MQTT_QUEUE_PREFIX, QUEUE_PREFIX, escape_level,
-    forbidden_character, has_mqtt_wildcard,
+    forbidden_character, has_mqtt_wildcard, is_reserved,
 };
 pub use topic::Topic;

@@ -98,7 +98,7 @@ fn any_byte(text: &str, test: impl Fn(u8) -> bool) -> bool {
 
 /// Whether a first level is out of reach of whole-level wildcards.
 #[inline]
-pub(crate) fn is_reserved(first_level: &str) -> bool {
+pub fn is_reserved(first_level: &str) -> bool {
     matches!(first_level.as_bytes(), [b'$' | b'#', ..])
 }
 

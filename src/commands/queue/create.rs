@@ -5,7 +5,7 @@ use serde::de::{DeserializeOwned, IntoDeserializer, value};
 use topicmesh_resource::{Access, OnFull, Permission, QueueSubscription, Size, Span};
 use topicmesh_selector::Selector;
 
-use crate::commands::api::Administrator;
+use crate::commands::api::InVpn;
 use crate::commands::printer::print_line;
 
 /// Create a queue. To change one, use `apply`.
@@ -17,7 +17,7 @@ pub struct Create {
     #[command(flatten)]
     settings: Settings,
     #[command(flatten)]
-    administrator: Administrator,
+    administrator: InVpn,
 }
 
 /// Named as in a `[[queue]]` table, so that the broker checks them and fills in its defaults.

@@ -6,9 +6,9 @@ mod create;
 mod status;
 
 use reqwest::Method;
-use topicmesh_resource::{Invalid, Purged, Redriven, check_queue_name};
+use topicmesh_resource::{Invalid, Purged, QueueSubscription, Redriven, check_queue_name};
 
-use super::api::Administrator;
+use super::api::InVpn;
 use super::printer::print_line;
 
 /// Manage queues, and read their messages.
@@ -20,6 +20,12 @@ pub enum Queue {
     List(status::List),
     Show(status::Show),
     Create(Box<create::Create>),
+    /// Add a subscription to a queue.
+    #[command(after_help = "Example:\n  topicmesh queue subscribe audit 'orders/>'")]
+    Subscribe(Subscription),
+    /// Remove a subscription from a queue.
+    #[command(after_help = "Example:\n  topicmesh queue unsubscribe audit 'orders/>'")]
+    Unsubscribe(Subscription),
     /// Delete a queue, with its messages.
     #[command(after_help = "Example:\n  topicmesh queue delete audit")]
     Delete(Target),
@@ -40,7 +46,16 @@ pub struct Target {
     #[arg(value_parser = existing_name)]
     name: String,
     #[command(flatten)]
-    administrator: Administrator,
+    administrator: InVpn,
+}
+
+/// One subscription of one queue.
+#[derive(clap::Args)]
+pub struct Subscription {
+    #[command(flatten)]
+    queue: Target,
+    /// Topics to attract, or with a leading `!` to leave out.
+    filter: QueueSubscription,
 }
 
 /// Accepts the broker's own names too. Others are checked here, since a URL would drop a name
@@ -58,6 +73,8 @@ impl Queue {
             Self::List(list) => list.run().await,
             Self::Show(show) => show.run().await,
             Self::Create(create) => create.run().await,
+            Self::Subscribe(it) => it.change(Method::PUT, "has").await,
+            Self::Unsubscribe(it) => it.change(Method::DELETE, "no longer has").await,
             Self::Delete(queue) => queue.delete().await,
             Self::Consume(consume) => consume.run().await,
             Self::Browse(browse) => browse.run().await,
@@ -89,6 +106,21 @@ impl Target {
         let moved = messages(moved);
         print_line(format_args!(
             "sent {moved} back, and left {left} in {name:?}"
+        ))
+    }
+}
+
+impl Subscription {
+    async fn change(&self, method: Method, outcome: &str) -> miette::Result<()> {
+        let (api, name, filter) = (
+            self.queue.administrator.api()?,
+            &self.queue.name,
+            &self.filter,
+        );
+        let request = api.request(method, &["queues", name, "subscriptions"]);
+        api.send(request.query(&[("filter", filter)])).await?;
+        print_line(format_args!(
+            "queue {name:?} {outcome} the subscription {filter}"
         ))
     }
 }

@@ -8,7 +8,7 @@ use reqwest::Method;
 use topicmesh_resource::{Page, QueueStatus};
 
 use super::Target;
-use crate::commands::api::Administrator;
+use crate::commands::api::InVpn;
 use crate::commands::printer::print_line;
 
 /// List queues, with how much they hold.
@@ -22,7 +22,7 @@ pub struct List {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    administrator: Administrator,
+    administrator: InVpn,
 }
 
 /// Print a queue's counts and settings.

@@ -52,7 +52,9 @@ impl Engine {
     pub(super) fn fire_will(&mut self, queue: QueueId, round: &mut Round<'_>) {
         let session = self.leader.state.session(queue);
         if let Some((_, content)) = session.and_then(|session| session.will.as_ref()) {
-            Will::fire(content, Origin::Spool, &mut round.turn);
+            if let Some(rights) = self.rights_of(queue) {
+                Will::fire(content, Origin::Spool, &rights, &mut round.turn);
+            }
             self.clear_will(queue);
             // Or a crash could fire it again after subscribers have had it.
             round.must_commit = true;

@@ -9,7 +9,7 @@ use topicmesh_mqtt::Receipt;
 use topicmesh_spool::{
     Command, Consumers, Delivery, Exchange, FlowId, MessageId, Millis, Outcome, QueueId, Stored,
 };
-use topicmesh_topic::Walk;
+use topicmesh_topic::{Topic, Walk};
 
 use super::engine::{Engine, ROUND_BUDGET, Round};
 use super::presence::{Consumer, Presence, Presences, Role};
@@ -25,7 +25,7 @@ struct Takers<'a, 't> {
     now: Millis,
     walk: Walk,
     ids: Vec<u32>,
-    /// Deliveries at QoS 0, which are over as soon as they are made.
+    /// Deliveries at QoS 0 and withheld messages, which are over at once.
     unacknowledged: Vec<Source>,
     /// Deliveries at QoS 2, whose identifiers must be stored before they go out.
     assigned: Vec<(QueueId, NonZeroU16, MessageId)>,
@@ -170,13 +170,20 @@ impl Consumers for Takers<'_, '_> {
             role,
             is_retired,
         } = &self.presences.flows[&flow];
-        if *is_retired || client.is_congested() {
+        if *is_retired || client.is_congested() || client.outlet.ending().is_some() {
             return false;
         }
         // A PUBACK opens the window before its outcome gets here. If that is a failure, the next
         // message must not take the place of the failed one.
         let window = &client.egress.lock().window;
         window.has_room() && (!matches!(role, Role::Queue(_)) || unsettled < window.width().into())
+    }
+
+    fn may_have(&mut self, flow: FlowId, topic: Topic<'_>) -> bool {
+        self.presences.flows[&flow]
+            .client
+            .clearance
+            .may_receive(topic)
     }
 
     #[inline]
@@ -218,6 +225,17 @@ impl Consumers for Takers<'_, '_> {
                 presence.terms(&message, delivery.id, &mut self.walk, &mut self.ids)
             }
         };
+        // What a named queue holds is governed by its permission.
+        if let Some(screen) = client
+            .clearance
+            .screen()
+            .filter(|_| !matches!(role, Role::Queue(_)))
+            && !screen.passes(message.topic)
+        {
+            screen.report(self.turn.node, client, 1, message.topic);
+            self.unacknowledged.push(source);
+            return Ok(());
+        }
         let receipt = match (resent, mode) {
             (Some((packet, mode)), _) => Some(client.egress.lock().window.open_as(
                 packet,

@@ -8,6 +8,7 @@ use std::{io, mem};
 
 use bumpalo::Bump;
 use hashbrown::{HashMap, HashSet};
+use topicmesh_access::Rights;
 use topicmesh_replica::Store;
 use topicmesh_spool::{Leader, Millis, Mishap, QueueId, SessionLimits};
 
@@ -42,6 +43,10 @@ pub(super) struct Engine {
     pub resends: HashMap<QueueId, Resend>,
     /// When a disconnected session expires, or its will is due.
     pub session_timers: BTreeSet<(Millis, QueueId)>,
+    /// The rights of each session whose user may not receive every topic.
+    pub screens: HashMap<QueueId, Rights>,
+    /// The queues that users have added subscriptions to.
+    pub extended: HashSet<QueueId>,
     /// When what is pending must be committed, even if nobody is waiting for that.
     commit_by: Option<Instant>,
     maintain_at: Option<Instant>,
@@ -107,9 +112,12 @@ impl Engine {
             members: HashMap::new(),
             resends: HashMap::new(),
             session_timers: BTreeSet::new(),
+            screens: HashMap::new(),
+            extended: HashSet::new(),
             commit_by: None,
             maintain_at: Some(Instant::now()),
         };
+        engine.restore_access();
         engine.restore_routes();
         Ok(engine)
     }
@@ -249,7 +257,7 @@ impl Engine {
             .after_writing
             .into_iter()
             .for_each(|sequel| sequel(self));
-        for (queue, mishap, count) in self.leader.take_mishaps() {
+        for (vpn, queue, mishap, count) in self.leader.take_mishaps() {
             let (cause, what) = match mishap {
                 Mishap::Expired => ("MESSAGE_EXPIRED", "expired"),
                 Mishap::DeadLettered => ("MESSAGE_DEAD", "moved to a dead message queue"),
@@ -259,13 +267,13 @@ impl Engine {
                 ),
                 Mishap::Discarded => (
                     "MESSAGE_DISCARDED",
-                    "were not stored, because the queue is full or shut or the disk is full",
+                    "were not stored, because the queue is full or shut, or the VPN or the disk is full",
                 ),
             };
             self.node.report(
                 cause,
                 count,
-                Subject::Node,
+                Subject::Vpn(vpn),
                 &format_args!("queue {queue}: {count} messages {what}"),
             );
         }

@@ -12,11 +12,13 @@ mod intake;
 mod presence;
 mod publish;
 mod resumption;
+mod review;
+mod screening;
 mod sessions;
 mod submission;
 mod subscriptions;
 
-pub use admin::{Admin, AdminError};
+pub use admin::{Admin, AdminError, Publisher};
 pub use engine::start;
 pub use intake::Intake;
 pub use submission::{Request, Submission};

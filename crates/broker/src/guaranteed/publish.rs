@@ -5,7 +5,7 @@ use std::num::NonZeroU16;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
-use topicmesh_message::{Message, Mode};
+use topicmesh_message::{Message, Mode, VpnId};
 use topicmesh_resource::QueueKind;
 use topicmesh_spool::{Command, Enqueued, Exchange, Publication, QueueId, Refused, decode_content};
 
@@ -81,7 +81,7 @@ impl Engine {
             }
             (Err(refusal), None) => {
                 self.node
-                    .report(refusal.cause(), 1, Subject::Node, &refusal);
+                    .report(refusal.cause(), 1, Subject::Vpn(message.vpn), &refusal);
                 return Ok(());
             }
         }
@@ -163,7 +163,7 @@ impl Engine {
     }
 
     /// The queue that clients know by `name`. Those of sessions and subscriptions are private.
-    pub(super) fn named_queue(&self, name: &str) -> Result<QueueId, Refusal> {
+    pub(super) fn named_queue(&self, vpn: VpnId, name: &str) -> Result<QueueId, Refusal> {
         let state = &self.leader.state;
         let is_public = |&id: &QueueId| {
             state.queue(id).is_some_and(|queue| {
@@ -171,7 +171,7 @@ impl Engine {
             })
         };
         state
-            .queue_named(name)
+            .queue_named(vpn, name)
             .filter(is_public)
             .ok_or_else(|| Refusal::UnknownQueue(name[..name.floor_char_boundary(256)].into()))
     }
@@ -192,9 +192,18 @@ impl Engine {
         let addressed = message
             .topic
             .queue_name()
-            .map(|name| self.named_queue(name))
+            .map(|name| self.named_queue(message.vpn, name))
             .transpose()?;
-        let targets = addressed.as_ref().map_or(attracted, std::slice::from_ref);
+        let may_hold = |queue: &QueueId| self.may_hold(*queue, message.topic);
+        let screened: Vec<_>;
+        let targets = match &addressed {
+            Some(queue) => std::slice::from_ref(queue),
+            None if !self.is_screening() || attracted.iter().all(may_hold) => attracted,
+            None => {
+                screened = attracted.iter().copied().filter(may_hold).collect();
+                &screened
+            }
+        };
         if targets.is_empty() {
             return Ok(Enqueued::Stored {
                 overflowed: Vec::new(),

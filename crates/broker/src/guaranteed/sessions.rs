@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use topicmesh_message::{Mode, Origin};
 use topicmesh_resource::QueueKind;
-use topicmesh_spool::{Command, QueueId, Refused, SESSION_PREFIX};
+use topicmesh_spool::{Command, QueueId, Refused, session_name};
 
 use super::engine::{Engine, Round};
 use super::presence::Role;
@@ -21,7 +21,7 @@ impl Engine {
         let queues: Vec<_> = self
             .leader
             .state
-            .queues_from("")
+            .queues()
             .map(|(id, queue)| (id, queue.kind))
             .collect();
         for &(queue, kind) in &queues {
@@ -35,10 +35,8 @@ impl Engine {
                             left_at: Some(self.leader.now),
                         });
                     }
-                    self.node
-                        .routes
-                        .write()
-                        .set_stored(&self.client_name(queue), Some(inbox));
+                    self.set_stored(queue, Some(inbox));
+                    self.govern(queue);
                     self.install_all(queue);
                     self.session_timers.extend(self.timers(queue));
                 }
@@ -59,10 +57,10 @@ impl Engine {
     }
 
     pub(super) fn open(&mut self, client: &Arc<Client>, opening: &Opening, round: &mut Round<'_>) {
-        let mut stored = self
-            .leader
-            .state
-            .queue_named(&[SESSION_PREFIX, &client.name].concat());
+        let mut stored = self.leader.state.queue_named(
+            client.vpn,
+            &session_name(client.user.as_deref(), &client.name),
+        );
         if let Some(queue) = stored.take_if(|_| opening.clean_start) {
             self.end_session(queue, round);
         }
@@ -79,7 +77,8 @@ impl Engine {
         round.turn.answer(client, |_| {});
         round.must_commit = true;
         if !is_stored {
-            return;
+            let client = client.clone();
+            return round.on_commit(move |engine| engine.node.begin_managing(&client));
         }
 
         let queue = stored.unwrap_or_else(|| self.create_session(client));
@@ -97,6 +96,8 @@ impl Engine {
             .iter()
             .for_each(|will| _ = self.keep_will(queue, will));
         self.presences.of(client).is_stored = true;
+        // Its backlog may hold what it has since lost the right to.
+        client.clearance.begin_screening();
         self.attach(client, queue);
         self.resume_exchanges(client, queue, round);
         // Once it is in the routes any shard may write to it, and the first write is the CONNACK.
@@ -146,7 +147,12 @@ impl Engine {
             }
         }
         if let Some(will) = will {
-            Will::fire(&will.content, Origin::Spool, &mut round.turn);
+            Will::fire(
+                &will.content,
+                Origin::Spool,
+                &client.clearance.rights(),
+                &mut round.turn,
+            );
         }
         round.must_commit = true;
         let client = client.clone();
@@ -164,10 +170,11 @@ impl Engine {
             return Ok(());
         };
         let detail = format_args!(
-            "queue {} has ended, because it is full or the disk is",
+            "queue {} has ended, because it, its VPN or the disk is full",
             queue.name
         );
-        self.node.report("SESSION_FULL", 1, Subject::Node, &detail);
+        self.node
+            .report("SESSION_FULL", 1, Subject::Vpn(queue.vpn), &detail);
         self.remove_queue(id, &Ending::SessionFull, round)
     }
 
@@ -209,6 +216,8 @@ impl Engine {
     /// Deletes a queue, and disconnects its consumers.
     fn delete_queue(&mut self, queue: QueueId, ending: &Ending, round: &mut Round<'_>) {
         self.node.routes.write().remove_queue(queue);
+        self.screens.remove(&queue);
+        self.extended.remove(&queue);
         for flow in self.leader.delete_queue(queue) {
             if let Some(consumer) = self
                 .presences
@@ -222,26 +231,40 @@ impl Engine {
         round.must_commit = true;
     }
 
-    pub(super) fn client_name(&self, session: QueueId) -> String {
-        self.leader
-            .state
-            .queue(session)
-            .map_or("", |queue| &queue.name[SESSION_PREFIX.len()..])
-            .into()
+    fn set_stored(&self, session: QueueId, inbox: Option<InboxId>) {
+        if let Some(owner) = self.owner_of(session) {
+            self.node.routes.write().set_stored(owner, inbox);
+        }
     }
 
     fn create_session(&mut self, client: &Client) -> QueueId {
         let queue = self.leader.state.next_queue_id();
         self.leader.state.execute(Command::CreateSession {
             queue,
-            client: &client.name,
+            vpn: client.vpn,
+            name: &session_name(client.user.as_deref(), &client.name),
             inbox: client.inbox.0,
         });
         self.node
             .routes
             .write()
-            .set_stored(&client.name, Some(client.inbox));
+            .set_stored(client.owner(), Some(client.inbox));
         queue
+    }
+
+    /// Stores who is logged in to a session, to be judged by while its client is away.
+    pub(super) fn note_login(&mut self, client: &Client, queue: QueueId) {
+        let (rights, session) = (client.clearance.rights(), self.leader.state.session(queue));
+        let known = session.and_then(|session| session.login.as_ref());
+        if let Some(login) = rights
+            .login()
+            .filter(|&login| Some(login) != known)
+            .cloned()
+        {
+            self.leader
+                .state
+                .execute(Command::SetLogin { queue, login });
+        }
     }
 
     fn attach(&mut self, client: &Arc<Client>, queue: QueueId) {
@@ -249,6 +272,8 @@ impl Engine {
         self.presences.add_flow(client, flow, Role::Session);
         self.presences.by_session.insert(queue, client.session);
         self.presences.of(client).session = Some(flow);
+        self.note_login(client, queue);
+        self.govern(queue);
     }
 
     /// Unbinds everything of a client's, and returns its session.
@@ -291,7 +316,10 @@ impl Engine {
             self.resends.insert(flow.queue, resend);
         }
         self.presences.by_session.remove(&flow.queue);
-        self.node.routes.write().connect_session(flow.queue, None);
+        self.node
+            .routes
+            .write()
+            .connect_session(client.vpn, flow.queue, None);
         Ok(Some(flow.queue))
     }
 
@@ -302,10 +330,7 @@ impl Engine {
         self.fire_will(queue, round);
         self.uninstall_all(queue);
         self.resends.remove(&queue);
-        self.node
-            .routes
-            .write()
-            .set_stored(&self.client_name(queue), None);
+        self.set_stored(queue, None);
         self.delete_queue(queue, &Ending::QueueDeleted, round);
     }
 }

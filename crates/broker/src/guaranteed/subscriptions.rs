@@ -6,12 +6,13 @@
 use std::io;
 use std::sync::Arc;
 
-use topicmesh_message::Mode;
+use topicmesh_access::Reach;
+use topicmesh_message::{Mode, VpnId};
 use topicmesh_resource::{
     self as resource, Access, Permission, QueueKind, Source, check_queue_name,
 };
 use topicmesh_selector::Selector;
-use topicmesh_spool::{Command, QueueId, Refused, StoredSubscription};
+use topicmesh_spool::{Command, FlowId, QueueId, Refused, StoredSubscription};
 use topicmesh_topic::{Subscription, escape_level};
 
 use super::engine::{Engine, Round};
@@ -115,7 +116,7 @@ impl Engine {
             self.node
                 .routes
                 .write()
-                .connect_session(session, Some(client));
+                .connect_session(client.vpn, session, Some(client));
             for stored in shares {
                 Wish::of(stored)
                     .into_iter()
@@ -147,6 +148,13 @@ impl Engine {
             if kept.map_or(0, |kept| kept.len()) >= limit {
                 return Err(Refusal::TooManySubscriptions(limit));
             }
+            if !matches!(wish.target, Target::Queue(_)) {
+                let rights = client.clearance.rights();
+                self.node
+                    .routes
+                    .read()
+                    .admit_subscriptions(rights.vpn(), 1)?;
+            }
             // Consuming is how a full disk is emptied, so that must stay possible.
             if (is_temporary || !matches!(wish.target, Target::Queue(_))) && !self.has_room() {
                 return Err(Refused::DiskFull.into());
@@ -161,24 +169,55 @@ impl Engine {
         self.check_target(client, wish, stored)
     }
 
+    /// Checks again what a client is reading from queues, after a change of rights.
+    pub(super) fn check_bindings(&mut self, client: &Arc<Client>) -> Result<(), Refusal> {
+        let presence = self.presences.of(client);
+        let (Some(session), bindings) = (presence.session, presence.bindings.clone()) else {
+            return Ok(());
+        };
+        for (key, flow) in bindings {
+            if let Some(stored) = self.stored_under(session.queue, &key) {
+                let wish = Wish::of(&stored)?;
+                self.check_target(client, &wish, &stored)?;
+                self.screen_share(client, &wish, flow);
+            }
+        }
+        Ok(())
+    }
+
+    /// Leaves to a share's other members what one of them may not receive.
+    fn screen_share(&mut self, client: &Client, wish: &Wish<'_>, flow: FlowId) {
+        if let Target::Group(share @ Subscription { share: Some(_), .. }) = &wish.target
+            && client.clearance.rights().admit_subscription(share) == Ok(Reach::Part)
+        {
+            self.leader.screen(flow);
+        }
+    }
+
     fn check_target(
         &mut self,
         client: &Arc<Client>,
         wish: &Wish<'_>,
         stored: &StoredSubscription,
     ) -> Result<(), Refusal> {
+        let rights = client.clearance.rights();
         let name = match &wish.target {
             Target::Queue(name) => name,
             Target::Group(_) if wish.grant.no_local => return Err(Refusal::NoLocalWithSelector),
             Target::Topics(subscription) | Target::Group(subscription) => {
-                return admit_subscription(&subscription.filter, client, &self.node.settings);
+                return admit_subscription(subscription, client, &rights, &self.node.settings)
+                    .map(drop);
             }
         };
-        let id = self.named_queue(name)?;
+        let id = self.named_queue(client.vpn, name)?;
         let queue = self.leader.state.queue(id).expect("it was just found");
-        let is_allowed = match queue.kind {
-            QueueKind::Temporary => self.presences.of(client).temporary_queues.contains(&id),
-            _ => client.is_admin || queue.settings.permission >= Permission::Consume,
+        let is_temporary = queue.kind == QueueKind::Temporary;
+        rights
+            .admit_queue(name, is_temporary)
+            .map_err(Refusal::SubscriptionBarred)?;
+        let is_allowed = match is_temporary {
+            true => self.presences.of(client).temporary_queues.contains(&id),
+            false => rights.permission(&queue.settings) >= Permission::Consume,
         };
         if !is_allowed {
             Err(Refusal::QueuePermission((*name).into()))
@@ -193,8 +232,10 @@ impl Engine {
 
     fn create_temporary_queue(&mut self, client: &Arc<Client>, name: &str) -> Result<(), Refusal> {
         check_queue_name(name).map_err(|invalid| Refusal::QueueName(invalid.to_string()))?;
+        let admitted = client.clearance.rights().admit_queue(name, true);
+        admitted.map_err(Refusal::SubscriptionBarred)?;
         let owned = &mut self.presences.of(client).temporary_queues;
-        match self.leader.state.queue_named(name) {
+        match self.leader.state.queue_named(client.vpn, name) {
             Some(queue) if owned.contains(&queue) => {}
             Some(_) => {
                 return Err(Refusal::QueueName(format!(
@@ -202,6 +243,7 @@ impl Engine {
                 )));
             }
             None => owned.push(self.leader.put_queue(
+                client.vpn,
                 QueueKind::Temporary,
                 Source::Api,
                 resource::Queue::named(name),
@@ -226,11 +268,14 @@ impl Engine {
         {
             self.forget(client, wish, None)?;
             let limit = self.node.settings.limits.max_subscriptions;
-            return Ok(self
-                .node
-                .routes
-                .write()
-                .subscribe(client, subscription, wish.grant, limit));
+            let (rights, mut routes) = (client.clearance.rights(), self.node.routes.write());
+            return Ok(routes.subscribe_within(
+                client,
+                subscription,
+                wish.grant,
+                limit,
+                rights.vpn(),
+            ));
         }
         let (session, key) = (self.session_of(client), wish.key());
         if self.stored_under(session, &key).as_ref() != Some(stored) {
@@ -308,6 +353,7 @@ impl Engine {
     }
 
     fn install(&mut self, session: QueueId, wish: &Wish<'_>, stored: &StoredSubscription) {
+        let vpn = self.vpn_of(session);
         match &wish.target {
             Target::Topics(Subscription {
                 filter,
@@ -317,7 +363,7 @@ impl Engine {
                 self.node
                     .routes
                     .write()
-                    .subscribe_session(session, filter, Some(wish.grant));
+                    .subscribe_session(vpn, session, filter, Some(wish.grant));
             }
             Target::Group(subscription) => {
                 let mut settings = resource::Queue::named(&self.group_name(session, subscription));
@@ -334,17 +380,21 @@ impl Engine {
                         .queue(id)
                         .is_some_and(|queue| queue.settings.selector == settings.selector)
                 };
-                let queue = state.queue_named(&settings.name).filter(is_current);
-                let queue =
-                    queue.unwrap_or_else(|| self.leader.put_queue(kind, Source::Api, settings));
+                let queue = state.queue_named(vpn, &settings.name).filter(is_current);
+                let queue = queue
+                    .unwrap_or_else(|| self.leader.put_queue(vpn, kind, Source::Api, settings));
                 self.members.entry(queue).or_default().insert(session);
-                self.node.routes.write().feed(subscription, queue, true);
+                self.node
+                    .routes
+                    .write()
+                    .feed(vpn, subscription, queue, true);
             }
             Target::Topics(_) | Target::Queue(_) => {}
         }
     }
 
     fn uninstall(&mut self, session: QueueId, wish: &Wish<'_>) {
+        let vpn = self.vpn_of(session);
         match &wish.target {
             Target::Topics(Subscription {
                 filter,
@@ -354,13 +404,13 @@ impl Engine {
                 self.node
                     .routes
                     .write()
-                    .subscribe_session(session, filter, None);
+                    .subscribe_session(vpn, session, filter, None);
             }
             Target::Group(subscription) => {
                 let Some(queue) = self
                     .leader
                     .state
-                    .queue_named(&self.group_name(session, subscription))
+                    .queue_named(vpn, &self.group_name(session, subscription))
                 else {
                     return;
                 };
@@ -368,7 +418,10 @@ impl Engine {
                 members.remove(&session);
                 if members.is_empty() {
                     self.members.remove(&queue);
-                    self.node.routes.write().feed(subscription, queue, false);
+                    self.node
+                        .routes
+                        .write()
+                        .feed(vpn, subscription, queue, false);
                     self.leader
                         .delete_queue(queue)
                         .iter()
@@ -388,12 +441,11 @@ impl Engine {
     ) {
         let (name, role, selector) = match &wish.target {
             Target::Topics(subscription) if subscription.share.is_some() => {
-                _ = self.node.routes.write().subscribe(
-                    client,
-                    subscription,
-                    wish.grant,
-                    usize::MAX,
-                );
+                _ = self
+                    .node
+                    .routes
+                    .write()
+                    .subscribe(client, subscription, wish.grant);
                 return;
             }
             Target::Topics(subscription) => {
@@ -412,11 +464,12 @@ impl Engine {
         let flow = self.leader.bind(
             self.leader
                 .state
-                .queue_named(&name)
+                .queue_named(client.vpn, &name)
                 .expect("it is installed or checked"),
             selector,
         );
         self.node.routes.write().attend(flow.queue, true);
+        self.screen_share(client, wish, flow);
         self.presences.add_flow(client, flow, role);
         self.presences.of(client).bindings.insert(wish.key(), flow);
     }
@@ -434,12 +487,25 @@ impl Engine {
     fn group_name(&self, session: QueueId, subscription: &Subscription<'_>) -> String {
         match subscription.share {
             Some(_) => subscription.key(),
-            None => format!(
-                "#endpoint/{}/{}",
-                escape_level(&self.client_name(session)),
-                subscription.key()
-            ),
+            None => {
+                let (_, user, client_id) = self.owner_of(session).expect("the session exists");
+                let user =
+                    user.map_or_else(String::new, |user| format!(":{}", escape_level(&user)));
+                format!(
+                    "#endpoint{user}/{}/{}",
+                    escape_level(&client_id),
+                    subscription.key()
+                )
+            }
         }
+    }
+
+    fn vpn_of(&self, session: QueueId) -> VpnId {
+        self.leader
+            .state
+            .queue(session)
+            .expect("the session exists")
+            .vpn
     }
 
     fn stored(&self, session: QueueId) -> Vec<StoredSubscription> {

@@ -1,9 +1,10 @@
 //! From CONNECT to CONNACK.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use parking_lot::Mutex;
-use topicmesh_message::VpnId;
+use topicmesh_access::Proof;
 use topicmesh_mqtt::{
     ConnAck, Connect, Inbound, Outbound, Packet, Property, PropertyList, Version,
 };
@@ -11,11 +12,13 @@ use topicmesh_mqtt::{
 use super::reasons;
 use super::session::Session;
 use super::will::Will;
-use crate::admission::{Refusal, admit_anonymous};
+use crate::admission::Refusal;
+use crate::clearance::Clearance;
 use crate::client::{Client, Egress, InboxId, MAX_NAME_BYTES, SpoolTies, assigned_name};
 use crate::ending::Ending;
 use crate::events::Subject;
 use crate::guaranteed::Request;
+use crate::login::{Attempt, Credentials};
 use crate::outlet::Outlet;
 use crate::settings::Settings;
 use crate::turn::Turn;
@@ -61,6 +64,38 @@ impl Opening {
     }
 }
 
+/// Who the client is, or `None` while that is being checked. The end of the check nudges this
+/// connection, which then presents the same CONNECT again.
+pub fn prove(
+    connect: &Connect<'_>,
+    attempt: &mut Option<Attempt>,
+    outlet: &Outlet,
+    turn: &Turn<'_>,
+) -> Result<Option<Proof>, Ending> {
+    if let Some(ending) = outlet.ending() {
+        return Err(ending);
+    }
+    if connect.properties.authentication_method().is_some() {
+        return Err(Refusal::AuthenticationMethod.into());
+    }
+    if let Some(attempt) = attempt {
+        return Ok(attempt.outcome().transpose()?);
+    }
+    let credentials = Credentials {
+        user: connect
+            .user_name
+            .filter(|it| !it.is_empty())
+            .map(Into::into),
+        secret: connect.password.filter(|it| !it.is_empty()).map(Into::into),
+        certificate: outlet.certificate().map(Into::into),
+    };
+    let proof = turn.node.logins.prove_at_once(&credentials);
+    if proof.is_none() {
+        *attempt = Some(turn.node.attempt(credentials, outlet.peer, outlet.home));
+    }
+    Ok(proof)
+}
+
 /// Begins a session, or returns `None` while an earlier connection still has the client id.
 ///
 /// That one is heard out and publishes its will first, so the two never overlap. Its leaving
@@ -68,26 +103,16 @@ impl Opening {
 pub fn accept<'t>(
     connect: &Connect<'t>,
     is_mqtt_3_1: bool,
+    proof: Proof,
     outlet: &Arc<Outlet>,
     turn: &mut Turn<'t>,
 ) -> Result<Option<Session>, Ending> {
     let (node, settings) = (turn.node, &turn.node.settings);
-    if let Some(ending) = outlet.ending() {
-        return Err(ending);
-    }
-    if connect.properties.authentication_method().is_some() {
-        return Err(Refusal::AuthenticationMethod.into());
-    }
-    let (is_admin, vpn) = (admit_anonymous(settings)?, VpnId::DEFAULT);
     let name: Arc<str> = match connect.client_id.len() {
         0 => assigned_name().into(),
         1..=MAX_NAME_BYTES => connect.client_id.into(),
         _ => return Err(Refusal::LongClientId.into()),
     };
-    let will = connect
-        .will
-        .map(|will| Will::admit(&will, vpn, turn))
-        .transpose()?;
     let (new_inbox, aliases) = (InboxId::random(), settings.limits.max_topic_aliases);
     let expiry = match connect.version {
         Version::V3 if !connect.clean_start => u32::MAX,
@@ -95,12 +120,25 @@ pub fn accept<'t>(
     };
 
     let mut routes = node.routes.write();
-    if let Some(earlier) = routes.await_name(vpn, &name, outlet.home) {
+    // Under this lock, so that a change of definitions either applies here or finds the client.
+    let rights = node
+        .logins
+        .directory()
+        .identify(&proof, outlet.peer.ip(), Some(name.clone()));
+    let rights = rights.map_err(Refusal::from)?;
+    let will = connect
+        .will
+        .map(|will| Will::admit(&will, &rights, turn))
+        .transpose()?;
+    let (vpn, user) = (rights.vpn().id, rights.user().cloned());
+    let owner = (vpn, user.clone(), name.clone());
+    if let Some(earlier) = routes.await_owner(&owner, outlet.home) {
         drop(routes);
         earlier.outlet.request_end(node, Ending::TakenOver);
         return Ok(None);
     }
-    let stored_inbox = routes.stored_inbox(&name);
+    routes.admit_connection(rights.vpn())?;
+    let stored_inbox = routes.stored_inbox(&owner);
     let inbox = stored_inbox
         .filter(|_| !connect.clean_start)
         .unwrap_or(new_inbox);
@@ -119,13 +157,17 @@ pub fn accept<'t>(
         .encode(opening.connack(false), &mut Vec::new())
         .map_err(|_| Refusal::TinyPacketLimit)?;
     let window = Window::new(connect.properties.receive_maximum());
+    let expires_at = proof
+        .time_left()
+        .and_then(|left| Instant::now().checked_add(left));
     let client = routes.add_client(|slot, session| Client {
         slot,
         session,
         vpn,
         name,
         version: connect.version,
-        is_admin,
+        user,
+        clearance: Clearance::new(proof, rights),
         inbox,
         outlet: outlet.clone(),
         egress: Mutex::new(Egress {
@@ -145,7 +187,9 @@ pub fn accept<'t>(
     );
     let mut session = Session {
         inbound: Inbound::new(vpn, client.session, aliases),
+        rights: client.clearance.rights(),
         client,
+        expires_at,
         keep_alive: connect.keep_alive,
         expiry,
         will,
@@ -157,6 +201,7 @@ pub fn accept<'t>(
     } else {
         opening.welcome(&session.client, false);
         turn.answer(&session.client, |_| {});
+        node.begin_managing(&session.client);
     }
     Ok(Some(session))
 }

@@ -9,12 +9,13 @@ mod will;
 mod wish;
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use topicmesh_mqtt::{ConnAck, Connect, Frame, Outbound, Packet, Split, Version, Violation};
 
 use crate::client::Client;
 use crate::ending::Ending;
+use crate::login::Attempt;
 use crate::outlet::Outlet;
 use crate::turn::Turn;
 pub use acks::{acknowledge, continue_exchange, refuse};
@@ -28,9 +29,17 @@ pub use wish::{Target, Wish};
 const MAX_CONNECT_BYTES: usize = 512 << 10;
 
 pub enum Protocol {
-    /// No CONNECT has been accepted. One that came said how to refuse it.
-    Greeting(Option<Outbound>),
+    Greeting(Greeting),
     Session(Session),
+}
+
+/// No CONNECT has been accepted.
+#[derive(Default)]
+pub struct Greeting {
+    /// How to refuse one that has come.
+    claimed: Option<Outbound>,
+    /// The check of its credentials.
+    attempt: Option<Attempt>,
 }
 
 /// Why [`Protocol::receive`] stopped.
@@ -45,7 +54,7 @@ pub enum Progress {
 
 impl Default for Protocol {
     fn default() -> Self {
-        Self::Greeting(None)
+        Self::Greeting(Greeting::default())
     }
 }
 
@@ -71,6 +80,15 @@ impl Protocol {
         }
     }
 
+    /// When the client's token expires.
+    #[inline]
+    pub fn expires_at(&self) -> Option<Instant> {
+        match self {
+            Self::Greeting(_) => None,
+            Self::Session(session) => session.expires_at,
+        }
+    }
+
     /// Says that the socket has taken all that was waiting for it.
     pub fn caught_up(&self, turn: &mut Turn<'_>) {
         if let Self::Session(session) = self {
@@ -87,9 +105,9 @@ impl Protocol {
         turn: &mut Turn<'t>,
     ) -> Result<Progress, Ending> {
         loop {
-            let claimed = match self {
+            let Greeting { claimed, attempt } = match self {
                 Self::Session(session) => return session.receive(input, turn),
-                Self::Greeting(claimed) => claimed,
+                Self::Greeting(greeting) => greeting,
             };
             if input.first().is_some_and(|first_byte| first_byte >> 4 != 1) {
                 return Err(Violation::Protocol("the first packet is not an MQTT CONNECT").into());
@@ -103,7 +121,10 @@ impl Protocol {
                 unreachable!("the packet type was checked above");
             };
             *claimed = Some(Outbound::new(&request, 0));
-            match connect::accept(&request, Connect::is_mqtt_3_1(frame), outlet, turn)? {
+            let Some(proof) = connect::prove(&request, attempt, outlet, turn)? else {
+                return Ok(Progress::Parked);
+            };
+            match connect::accept(&request, Connect::is_mqtt_3_1(frame), proof, outlet, turn)? {
                 Some(session) => (*self, *input) = (Self::Session(session), rest),
                 None => return Ok(Progress::Parked),
             }
@@ -115,8 +136,11 @@ impl Protocol {
         let mut farewell = Vec::new();
         match self {
             Self::Session(session) => session.end(ending, turn, &mut farewell),
-            Self::Greeting(None) => {}
-            Self::Greeting(Some(outbound)) => {
+            Self::Greeting(Greeting { claimed: None, .. }) => {}
+            Self::Greeting(Greeting {
+                claimed: Some(outbound),
+                ..
+            }) => {
                 if let Some(reason) = reasons::for_connack(ending, outbound.version()) {
                     let refusal = Packet::ConnAck(ConnAck {
                         reason,

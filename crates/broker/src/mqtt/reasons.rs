@@ -1,7 +1,7 @@
 //! The broker's refusals and endings as MQTT reason codes.
 
+use topicmesh_login::Denial;
 use topicmesh_mqtt::{Reason, Version, Violation};
-
 use topicmesh_spool::{Obstacle, Refused};
 
 use crate::admission::Refusal;
@@ -9,7 +9,13 @@ use crate::ending::Ending;
 
 pub fn of(refusal: &Refusal) -> Reason {
     match refusal {
-        Refusal::Anonymous
+        Refusal::Login(Denial::Wrong | Denial::BadToken(_)) => Reason::BAD_USER_NAME_OR_PASSWORD,
+        Refusal::Login(Denial::Busy) => Reason::SERVER_BUSY,
+        Refusal::Login(Denial::Unavailable(_)) => Reason::SERVER_UNAVAILABLE,
+        Refusal::Unwelcome(_)
+        | Refusal::AnonymousAdministrator
+        | Refusal::PublishBarred(_)
+        | Refusal::SubscriptionBarred(_)
         | Refusal::ReservedTopic(_)
         | Refusal::DeadMessageQueue
         | Refusal::ForeignInbox
@@ -30,7 +36,11 @@ pub fn of(refusal: &Refusal) -> Reason {
         | Refusal::NoLocalWithSelector
         | Refusal::NoCatalog => Reason::IMPLEMENTATION_SPECIFIC_ERROR,
         Refusal::Filter(_) => Reason::TOPIC_FILTER_INVALID,
-        Refusal::TooManySubscriptions(_) | Refusal::Spool(_) => Reason::QUOTA_EXCEEDED,
+        Refusal::TooManyConnections(_)
+        | Refusal::TooFast(_)
+        | Refusal::VpnSubscriptions(_)
+        | Refusal::TooManySubscriptions(_)
+        | Refusal::Spool(_) => Reason::QUOTA_EXCEEDED,
         Refusal::Retained => Reason::RETAIN_NOT_SUPPORTED,
     }
 }
@@ -44,6 +54,8 @@ pub fn for_disconnect(ending: &Ending) -> Option<Reason> {
         | Ending::WebSocket(_)
         | Ending::NotOpened(_) => return None,
         Ending::Stopping => Reason::SERVER_SHUTTING_DOWN,
+        Ending::TokenExpired | Ending::Revoked(_) => Reason::NOT_AUTHORIZED,
+        Ending::Refused(Refusal::TooFast(_)) => Reason::MESSAGE_RATE_TOO_HIGH,
         Ending::TakenOver => Reason::SESSION_TAKEN_OVER,
         Ending::KeepAliveTimeout => Reason::KEEP_ALIVE_TIMEOUT,
         Ending::QueueDeleted => Reason::ADMINISTRATIVE_ACTION,

@@ -3,8 +3,9 @@
 use std::mem;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use topicmesh_access::Rights;
 use topicmesh_message::Origin;
 use topicmesh_mqtt::{
     Disconnect, Frame, Inbound, Packet, Publish, Reason, Split, Version, Violation,
@@ -22,6 +23,10 @@ use crate::turn::Turn;
 
 pub struct Session {
     pub(super) client: Arc<Client>,
+    /// The shard's copy of the client's rights, brought up to date at each read.
+    pub(super) rights: Arc<Rights>,
+    /// When its token expires.
+    pub(super) expires_at: Option<Instant>,
     pub(super) keep_alive: u16,
     /// For how many seconds the session outlasts the connection.
     pub(super) expiry: u32,
@@ -45,6 +50,7 @@ impl Session {
         input: &mut &'t [u8],
         turn: &mut Turn<'t>,
     ) -> Result<Progress, Ending> {
+        self.client.clearance.refresh(&mut self.rights);
         let progress = self.take_packets(input, turn)?;
         if mem::take(&mut self.has_new_credit) {
             self.offer_credit(turn);
@@ -74,7 +80,12 @@ impl Session {
         node.unsubscribe_all(client);
         // The spool fires the wills of the clients that it knows, since it may be ignoring them.
         if let Some(will) = self.will.take_if(|_| !client.spool.is_known.load(SeqCst)) {
-            Will::fire(&will.content, Origin::Mqtt(client.session), turn);
+            Will::fire(
+                &will.content,
+                Origin::Mqtt(client.session),
+                &client.clearance.rights(),
+                turn,
+            );
             turn.flush();
         }
         node.announce("CLIENT_DISCONNECTED", Subject::Client(client), ending);
@@ -159,7 +170,7 @@ impl Session {
         if publish.retain {
             return Err(Refusal::Retained.into());
         }
-        turn.publish(message, publish.id)
+        turn.publish(message, publish.id, &self.rights)
             .or_else(|refusal| acks::refuse(&self.client, message.mode, publish.id, refusal, turn))
     }
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
 use parking_lot::RwLockWriteGuard;
+use topicmesh_access::Rights;
 use topicmesh_mqtt::{
     Filters, Packet, Properties, Property, QoS, Reason, SubAck, Violation, extension,
 };
@@ -15,6 +16,7 @@ use super::reasons;
 use super::session::Session;
 use super::wish::{Target, Wish};
 use crate::admission::{Refusal, admit_subscription};
+use crate::clearance::REPLY_TO;
 use crate::client::Client;
 use crate::events::Subject;
 use crate::guaranteed::Request;
@@ -22,8 +24,6 @@ use crate::routing::{Grant, Routes};
 use crate::settings::Settings;
 use crate::turn::Turn;
 
-/// Subscribing to this brings one message, whose payload is the client's inbox topic.
-const REPLY_TO: &str = "$SYS/client/reply-to";
 /// How many filters of one request are handled before other shards get to route again.
 const FILTERS_AT_ONCE: usize = 1024;
 
@@ -110,8 +110,14 @@ impl Session {
             });
             match wish {
                 Ok((subscription, grant)) if verdicts.is_subscribe => {
-                    let outcome =
-                        subscribe(&mut routes, client, &subscription, grant, &node.settings);
+                    let outcome = subscribe(
+                        &mut routes,
+                        client,
+                        &self.rights,
+                        &subscription,
+                        grant,
+                        &node.settings,
+                    );
                     verdicts.subscribed(text, outcome.map(|()| grant));
                 }
                 Ok((subscription, _)) => {
@@ -133,16 +139,18 @@ impl Session {
 fn subscribe(
     routes: &mut Routes,
     client: &Client,
+    rights: &Rights,
     subscription: &Subscription<'_>,
     grant: Grant,
     settings: &Settings,
 ) -> Result<(), Refusal> {
-    admit_subscription(&subscription.filter, client, settings)?;
-    routes.subscribe(
+    admit_subscription(subscription, client, rights, settings)?;
+    routes.subscribe_within(
         client,
         subscription,
         grant,
         settings.limits.max_subscriptions,
+        rights.vpn(),
     )
 }
 

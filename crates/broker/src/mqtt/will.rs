@@ -1,4 +1,5 @@
-use topicmesh_message::{Message, Origin, SessionId, VpnId};
+use topicmesh_access::Rights;
+use topicmesh_message::{Message, Origin, SessionId};
 use topicmesh_mqtt::{self as mqtt, Inbound, Publish};
 use topicmesh_spool::{decode_content, encode_content};
 
@@ -20,7 +21,7 @@ impl Will {
     /// Refuses now a will that would be refused when it fires, while the client can be told.
     pub fn admit<'t>(
         will: &mqtt::Will<'t>,
-        vpn: VpnId,
+        publisher: &Rights,
         turn: &Turn<'t>,
     ) -> Result<Box<Self>, Ending> {
         let mqtt::Will {
@@ -37,11 +38,12 @@ impl Will {
             payload,
             ..Publish::default()
         };
-        let message = Inbound::new(vpn, SessionId(0), 0).message(&publish, turn.arena)?;
+        let message =
+            Inbound::new(publisher.vpn().id, SessionId(0), 0).message(&publish, turn.arena)?;
         if will.retain {
             return Err(Refusal::Retained.into());
         }
-        admit(&message, &turn.node.settings)?;
+        admit(&message, publisher, &turn.node.settings)?;
         let mut content = Vec::new();
         encode_content(&message, &mut content);
         Ok(Box::new(Self {
@@ -51,14 +53,15 @@ impl Will {
     }
 
     /// Publishes a will's content, which is admitted again like any message.
-    pub fn fire(content: &[u8], origin: Origin, turn: &mut Turn<'_>) {
+    pub fn fire(content: &[u8], origin: Origin, publisher: &Rights, turn: &mut Turn<'_>) {
         let message = decode_content(turn.arena.alloc_slice_copy(content), turn.arena);
         let message = Message {
             origin,
             ..message.expect("the broker encoded it")
         };
-        if let Err(refusal) = turn.publish(message, None) {
-            turn.node.report("WILL_REFUSED", 1, Subject::Node, &refusal);
+        if let Err(refusal) = turn.publish_will(message, publisher) {
+            turn.node
+                .report("WILL_REFUSED", 1, Subject::Vpn(message.vpn), &refusal);
         }
     }
 }

@@ -79,7 +79,6 @@ impl Outlet {
     }
 
     /// The certificate that the client proved to be its own, in DER.
-    #[allow(dead_code, reason = "logins do not read it yet")]
     pub fn certificate(&self) -> Option<&[u8]> {
         self.wire.certificate()
     }

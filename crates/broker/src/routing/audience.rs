@@ -2,6 +2,7 @@
 
 use topicmesh_message::Origin;
 use topicmesh_spool::QueueId;
+use topicmesh_topic::Topic;
 
 use super::routes::{Destination, Grant, Routes};
 use super::shares::Member;
@@ -48,14 +49,18 @@ impl Audience {
         for &(destination, grant) in subscriptions.flatten() {
             match destination {
                 Destination::Client(slot) if grant.no_local && is_own(Some(slot)) => {}
-                Destination::Client(slot) => self.recipients.push(Recipient {
-                    slot,
-                    grant,
-                    shared: false,
-                }),
+                Destination::Client(slot) | Destination::ManagedClient(slot) => {
+                    self.recipients.push(Recipient {
+                        slot,
+                        grant,
+                        shared: false,
+                    })
+                }
                 Destination::Session(queue)
                     if grant.no_local && is_own(routes.queues[queue].client) => {}
-                Destination::Session(queue) => self.sessions.push((queue, grant)),
+                Destination::Session(queue) | Destination::ManagedSession(queue) => {
+                    self.sessions.push((queue, grant))
+                }
                 Destination::Queue(queue) => self.queues.push(routes.queues[queue].id),
                 Destination::Exception(queue) => self.exceptions.push(routes.queues[queue].id),
                 Destination::Share(group) => self.shares.push(group),
@@ -67,7 +72,7 @@ impl Audience {
     }
 
     /// Adds one member of each share to `recipients`, or its queue to `queues`.
-    pub fn deal(&mut self, routes: &Routes) {
+    pub fn deal(&mut self, routes: &Routes, topic: Topic<'_>) {
         for &group in &self.shares {
             if self.rotation.len() <= group as usize {
                 self.rotation.resize(group as usize + 1, 0);
@@ -79,10 +84,16 @@ impl Audience {
             // Messages wait for absent members only while nobody else is there to take them.
             let takes_part = |queue| group.members.is_empty() || routes.queues.is_attended(queue);
             let hands = group.members.len() + usize::from(group.queue.is_some_and(takes_part));
-            let lag = |member: &Member| routes.clients[member.slot as usize].outlet.lag();
-            let candidates = (0..hands.min(MEMBERS_TRIED)).map(|step| (*turn + step) % hands);
-            let chosen = candidates.min_by_key(|&at| group.members.get(at).map_or(0, lag));
-            let chosen = chosen.expect("a share has a member or a queue");
+            let client = |at: usize| Some(&routes.clients[group.members.get(at)?.slot as usize]);
+            let may_have =
+                |&at: &usize| client(at).is_none_or(|it| it.clearance.may_receive(topic));
+            let candidates = (0..hands)
+                .map(|step| (*turn + step) % hands)
+                .filter(may_have);
+            let lag = |&at: &usize| client(at).map_or(0, |client| client.outlet.lag());
+            let Some(chosen) = candidates.take(MEMBERS_TRIED).min_by_key(lag) else {
+                continue;
+            };
             *turn = chosen + 1;
             match group.members.get(chosen) {
                 Some(&Member { slot, grant }) => self.recipients.push(Recipient {

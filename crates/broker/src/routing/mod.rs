@@ -1,12 +1,14 @@
 //! Who subscribes to what, and sorting a batch of messages by subscriber.
 
 mod audience;
+mod inspect;
 mod parcels;
 mod queues;
 mod router;
 mod routes;
 mod shares;
 
+pub use inspect::Holder;
 pub use parcels::{Item, Parcels, Run};
 pub use router::{Batch, Router};
 pub use routes::{Grant, Routes};

@@ -1,7 +1,6 @@
 //! The subscriptions of queues and stored sessions. Only the spool's thread changes them.
 
 use std::ops::Index;
-use std::sync::Arc;
 
 use hashbrown::HashMap;
 use slab::Slab;
@@ -11,21 +10,22 @@ use topicmesh_spool::QueueId;
 use topicmesh_topic::{Filter, Subscription};
 
 use super::routes::{Destination, Grant, Routes};
-use crate::client::{Client, InboxId};
+use crate::client::{Client, InboxId, Owner};
 
 /// Gives each queue a short number, so that an index entry stays small.
 #[derive(Default)]
 pub(super) struct Queues {
     slots: Slab<QueueRoute>,
     by_id: HashMap<QueueId, u32>,
-    /// The inbox of each stored session, by client id.
-    sessions: HashMap<Arc<str>, InboxId>,
+    /// The inbox of each stored session.
+    sessions: HashMap<Owner, InboxId>,
     /// How many connected clients are subscribed to each queue, if any are.
     attendance: HashMap<QueueId, usize>,
 }
 
 pub(super) struct QueueRoute {
     pub id: QueueId,
+    vpn: VpnId,
     /// For a session, the slot of the client that is connected to it.
     pub client: Option<u32>,
 }
@@ -35,11 +35,14 @@ impl Queues {
         self.attendance.contains_key(&id)
     }
 
-    fn slot(&mut self, id: QueueId) -> u32 {
-        *self
-            .by_id
-            .entry(id)
-            .or_insert_with(|| self.slots.insert(QueueRoute { id, client: None }) as u32)
+    fn slot(&mut self, vpn: VpnId, id: QueueId) -> u32 {
+        *self.by_id.entry(id).or_insert_with(|| {
+            self.slots.insert(QueueRoute {
+                id,
+                vpn,
+                client: None,
+            }) as u32
+        })
     }
 }
 
@@ -54,7 +57,12 @@ impl Index<u32> for Queues {
 
 impl Routes {
     /// Replaces what a queue attracts.
-    pub fn set_queue(&mut self, id: QueueId, subscriptions: &[QueueSubscription]) {
+    pub fn set_queue<'a>(
+        &mut self,
+        vpn: VpnId,
+        id: QueueId,
+        subscriptions: impl Iterator<Item = &'a QueueSubscription>,
+    ) {
         self.remove_queue(id);
         for QueueSubscription {
             filter,
@@ -62,45 +70,45 @@ impl Routes {
             ..
         } in subscriptions
         {
-            let slot = self.queues.slot(id);
+            let slot = self.queues.slot(vpn, id);
             let holder = if *is_exception {
                 Destination::Exception(slot)
             } else {
                 Destination::Queue(slot)
             };
-            self.index_mut(VpnId::DEFAULT)
-                .insert(filter, holder, Grant::default());
+            self.index_mut(vpn).insert(filter, holder, Grant::default());
         }
     }
 
     /// Removes every subscription of a queue or a session.
     pub fn remove_queue(&mut self, id: QueueId) {
         if let Some(slot) = self.queues.by_id.remove(&id) {
+            let vpn = self.queues[slot].vpn;
             for holder in [
                 Destination::Queue(slot),
                 Destination::Exception(slot),
                 Destination::Session(slot),
+                Destination::ManagedSession(slot),
             ] {
-                self.index_mut(VpnId::DEFAULT)
-                    .remove_some(holder, usize::MAX);
+                self.index_mut(vpn).remove_some(holder, usize::MAX);
             }
             self.queues.slots.remove(slot as usize);
         }
     }
 
     /// Has a client's subscription feed a queue of its own, or stops that.
-    pub fn feed(&mut self, subscription: &Subscription<'_>, id: QueueId, is_fed: bool) {
-        let (vpn, filter) = (VpnId::DEFAULT, &subscription.filter);
+    pub fn feed(&mut self, vpn: VpnId, subscription: &Subscription<'_>, id: QueueId, is_fed: bool) {
+        let filter = &subscription.filter;
         match subscription.share {
             Some(name) => self.shares.set_queue(
                 vpn,
                 name,
                 filter,
                 is_fed.then_some(id),
-                &mut self.indexes[vpn.0 as usize],
+                &mut self.spaces.get_mut(vpn).index,
             ),
             None if is_fed => {
-                let holder = Destination::Queue(self.queues.slot(id));
+                let holder = Destination::Queue(self.queues.slot(vpn, id));
                 self.index_mut(vpn).insert(filter, holder, Grant::default());
             }
             None => self.remove_queue(id),
@@ -116,31 +124,48 @@ impl Routes {
         }
     }
 
-    /// The inbox of the stored session with this client id, if there is one.
-    pub fn stored_inbox(&self, name: &str) -> Option<InboxId> {
-        self.queues.sessions.get(name).copied()
+    /// The inbox of the stored session that belongs to `owner`, if there is one.
+    pub fn stored_inbox(&self, owner: &Owner) -> Option<InboxId> {
+        self.queues.sessions.get(owner).copied()
     }
 
-    /// Notes that a session with this client id is stored, or that it is no longer.
-    pub fn set_stored(&mut self, name: &str, inbox: Option<InboxId>) {
+    /// Notes that a session is stored for `owner`, or that it is no longer.
+    pub fn set_stored(&mut self, owner: Owner, inbox: Option<InboxId>) {
         match inbox {
-            Some(inbox) => self.queues.sessions.insert(name.into(), inbox),
-            None => self.queues.sessions.remove(name),
+            Some(inbox) => self.queues.sessions.insert(owner, inbox),
+            None => self.queues.sessions.remove(&owner),
         };
     }
 
     /// Says which client gets a session's direct messages.
-    pub fn connect_session(&mut self, id: QueueId, client: Option<&Client>) {
-        let slot = self.queues.slot(id);
+    pub fn connect_session(&mut self, vpn: VpnId, id: QueueId, client: Option<&Client>) {
+        let slot = self.queues.slot(vpn, id);
         self.queues.slots[slot as usize].client = client.map(|client| client.slot);
     }
 
+    /// Replaces the subscriptions that an administrator has attached to a session's user.
+    pub fn manage_session(
+        &mut self,
+        vpn: VpnId,
+        id: QueueId,
+        filters: impl Iterator<Item = Filter<'static>>,
+    ) {
+        let holder = Destination::ManagedSession(self.queues.slot(vpn, id));
+        self.manage(vpn, holder, filters);
+    }
+
     /// Adds or replaces a subscription of a session, or without a grant removes it.
-    pub fn subscribe_session(&mut self, id: QueueId, filter: &Filter<'_>, grant: Option<Grant>) {
-        let holder = Destination::Session(self.queues.slot(id));
+    pub fn subscribe_session(
+        &mut self,
+        vpn: VpnId,
+        id: QueueId,
+        filter: &Filter<'_>,
+        grant: Option<Grant>,
+    ) {
+        let holder = Destination::Session(self.queues.slot(vpn, id));
         match grant {
-            Some(grant) => self.index_mut(VpnId::DEFAULT).insert(filter, holder, grant),
-            None => self.index_mut(VpnId::DEFAULT).remove(filter, holder),
+            Some(grant) => self.index_mut(vpn).insert(filter, holder, grant),
+            None => self.index_mut(vpn).remove(filter, holder),
         };
     }
 }

@@ -83,7 +83,7 @@ impl Router {
             let recipients = audience.recipients.len();
             self.undealt.clone_from(&audience.queues);
             for message in run.range() {
-                audience.deal(routes);
+                audience.deal(routes, batch.messages[message].topic);
                 batch.send(Run::single(message), audience);
                 audience.recipients.truncate(recipients);
                 audience.queues.clone_from(&self.undealt);

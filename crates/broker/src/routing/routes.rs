@@ -3,30 +3,46 @@
 use std::num::NonZeroU32;
 use std::sync::Arc;
 
-use hashbrown::HashMap;
+use hashbrown::{HashMap, HashSet};
 use slab::Slab;
+use topicmesh_access::Vpn;
 use topicmesh_message::{Mode, Origin, SessionId, VpnId};
-use topicmesh_topic::{Index, Subscription};
+use topicmesh_topic::{Filter, Index, Subscription};
 
 use super::queues::Queues;
 use super::shares::Shares;
 use crate::admission::Refusal;
-use crate::client::Client;
+use crate::client::{Client, Owner};
 use crate::mailbox::Address;
 
 /// How many subscriptions of a departing client are removed under one hold of the lock.
 const REMOVALS_AT_ONCE: usize = 4096;
 
+#[derive(Default)]
 pub struct Routes {
-    /// One for each VPN.
-    pub(super) indexes: Vec<Index<Destination, Grant>>,
+    pub(super) spaces: Spaces,
     pub(super) clients: Slab<Arc<Client>>,
     pub(super) shares: Shares,
     pub(super) queues: Queues,
-    by_name: HashMap<(VpnId, Arc<str>), u32>,
+    by_owner: HashMap<Owner, u32>,
+    /// The slots of the clients whose managed subscriptions are their own, not a session's.
+    managed: HashSet<u32>,
     /// Connections that wait for the client in a slot to leave, so as to take its client id.
     successors: HashMap<u32, Vec<Address>>,
     sessions_begun: u64,
+}
+
+/// What each VPN has to itself, by number.
+#[derive(Default)]
+pub(super) struct Spaces {
+    used: Vec<Space>,
+    empty: Space,
+}
+
+#[derive(Default)]
+pub(super) struct Space {
+    pub index: Index<Destination, Grant>,
+    connections: u32,
 }
 
 /// What a subscription attracts messages to.
@@ -39,6 +55,9 @@ pub(super) enum Destination {
     Exception(u32),
     /// A stored session, connected or not.
     Session(u32),
+    /// Like `Client` and `Session`, for subscriptions that only an administrator can remove.
+    ManagedClient(u32),
+    ManagedSession(u32),
 }
 
 /// The options that a subscription was made with.
@@ -59,27 +78,53 @@ impl Grant {
     }
 }
 
-impl Default for Routes {
-    fn default() -> Self {
-        Self {
-            indexes: vec![Index::default()],
-            clients: Slab::new(),
-            shares: Shares::default(),
-            queues: Queues::default(),
-            by_name: HashMap::new(),
-            successors: HashMap::new(),
-            sessions_begun: 0,
+impl Spaces {
+    #[inline]
+    pub fn get(&self, vpn: VpnId) -> &Space {
+        self.used.get(vpn.0 as usize).unwrap_or(&self.empty)
+    }
+
+    #[inline]
+    pub fn get_mut(&mut self, VpnId(number): VpnId) -> &mut Space {
+        if self.used.len() <= number as usize {
+            self.used.resize_with(number as usize + 1, Space::default);
         }
+        &mut self.used[number as usize]
     }
 }
 
 impl Routes {
+    #[inline]
     pub(super) fn index(&self, vpn: VpnId) -> &Index<Destination, Grant> {
-        &self.indexes[vpn.0 as usize]
+        &self.spaces.get(vpn).index
     }
 
     pub(super) fn index_mut(&mut self, vpn: VpnId) -> &mut Index<Destination, Grant> {
-        &mut self.indexes[vpn.0 as usize]
+        &mut self.spaces.get_mut(vpn).index
+    }
+
+    pub fn clients(&self) -> impl Iterator<Item = &Arc<Client>> {
+        self.clients.iter().map(|(_, client)| client)
+    }
+
+    pub fn admit_connection(&self, vpn: &Vpn) -> Result<(), Refusal> {
+        let connections = self.spaces.get(vpn.id).connections;
+        let reached = vpn
+            .settings
+            .max_connections
+            .filter(|&quota| connections >= quota);
+        reached.map_or(Ok(()), |quota| Err(Refusal::TooManyConnections(quota)))
+    }
+
+    /// Decides whether a VPN may have `more` subscriptions than it has.
+    #[inline]
+    pub fn admit_subscriptions(&self, vpn: &Vpn, more: usize) -> Result<(), Refusal> {
+        let count = || self.index(vpn.id).total() + self.shares.further_members(vpn.id) + more;
+        let passed = vpn
+            .settings
+            .max_subscriptions
+            .filter(|&quota| count() > quota as usize);
+        passed.map_or(Ok(()), |quota| Err(Refusal::VpnSubscriptions(quota)))
     }
 
     /// The connected client that a message came from.
@@ -93,14 +138,9 @@ impl Routes {
             .filter(|client| client.session == session)
     }
 
-    /// If a client has this name, notes that `successor` waits for it to leave, and returns it.
-    pub fn await_name(
-        &mut self,
-        vpn: VpnId,
-        name: &Arc<str>,
-        successor: Address,
-    ) -> Option<Arc<Client>> {
-        let slot = *self.by_name.get(&(vpn, name.clone()))?;
+    /// If this session has a client, notes that `successor` waits for it to leave, and returns it.
+    pub fn await_owner(&mut self, owner: &Owner, successor: Address) -> Option<Arc<Client>> {
+        let slot = *self.by_owner.get(owner)?;
         let waiting = self.successors.entry(slot).or_default();
         if !waiting.contains(&successor) {
             waiting.push(successor);
@@ -117,14 +157,18 @@ impl Routes {
             slot,
             SessionId(self.sessions_begun << 32 | u64::from(slot)),
         ));
-        self.by_name.insert((client.vpn, client.name.clone()), slot);
+        self.by_owner.insert(client.owner(), slot);
+        self.spaces.get_mut(client.vpn).connections += 1;
         self.clients.insert(client.clone());
         client
     }
 
     /// Removes a bounded number of a client's subscriptions, and says whether any remain.
     pub fn unsubscribe_some(&mut self, client: &Client) -> bool {
-        let index = &mut self.indexes[client.vpn.0 as usize];
+        if self.managed.remove(&client.slot) {
+            self.manage(client.vpn, Destination::ManagedClient(client.slot), []);
+        }
+        let index = &mut self.spaces.get_mut(client.vpn).index;
         self.shares.leave_some(client.slot, REMOVALS_AT_ONCE, index)
             || index.remove_some(Destination::Client(client.slot), REMOVALS_AT_ONCE)
     }
@@ -132,35 +176,95 @@ impl Routes {
     /// Removes a client that has no subscriptions left, and returns who was waiting for that.
     pub fn remove_client(&mut self, client: &Client) -> Vec<Address> {
         self.clients.remove(client.slot as usize);
-        self.by_name.remove(&(client.vpn, client.name.clone()));
+        self.by_owner.remove(&client.owner());
+        self.spaces.get_mut(client.vpn).connections -= 1;
         self.successors.remove(&client.slot).unwrap_or_default()
     }
 
-    /// Adds a subscription, or replaces the options of the same one.
+    /// Adds a subscription or replaces the options of the same one, and says whether it is new.
+    #[inline]
     pub fn subscribe(
         &mut self,
         client: &Client,
         subscription: &Subscription<'_>,
         grant: Grant,
-        limit: usize,
-    ) -> Result<(), Refusal> {
-        let index = &mut self.indexes[client.vpn.0 as usize];
-        let (filter, holder) = (&subscription.filter, Destination::Client(client.slot));
+    ) -> bool {
+        let (index, filter) = (
+            &mut self.spaces.get_mut(client.vpn).index,
+            &subscription.filter,
+        );
         match subscription.share {
             Some(name) => self.shares.join(client, name, filter, grant, index),
-            None => drop(index.insert(filter, holder, grant)),
+            None => index
+                .insert(filter, Destination::Client(client.slot), grant)
+                .is_none(),
         }
+    }
+
+    /// Like [`subscribe`](Self::subscribe), unless that takes the client or its VPN past a limit.
+    pub fn subscribe_within(
+        &mut self,
+        client: &Client,
+        subscription: &Subscription<'_>,
+        grant: Grant,
+        limit: usize,
+        vpn: &Vpn,
+    ) -> Result<(), Refusal> {
         // Checked afterwards, because only then is it known that this replaced nothing.
-        if index.count(holder) + self.shares.count(client.slot) > limit {
-            self.unsubscribe(client, subscription);
-            return Err(Refusal::TooManySubscriptions(limit));
+        if !self.subscribe(client, subscription, grant) {
+            return Ok(());
         }
-        Ok(())
+        let own = self
+            .index(client.vpn)
+            .count(Destination::Client(client.slot));
+        let admitted = match own + self.shares.count(client.slot) > limit {
+            true => Err(Refusal::TooManySubscriptions(limit)),
+            false => self.admit_subscriptions(vpn, 0),
+        };
+        admitted.inspect_err(|_| _ = self.unsubscribe(client, subscription))
+    }
+
+    /// Gives a client the subscriptions that its rights now bring, if it has begun to have them.
+    pub fn manage_client(&mut self, client: &Client, begins: bool) {
+        if begins {
+            self.managed.insert(client.slot);
+        }
+        let is_here = self.publisher(Origin::Mqtt(client.session)).is_some();
+        if !is_here || !self.managed.contains(&client.slot) {
+            return;
+        }
+        let rights = client.clearance.rights();
+        let filters: Vec<_> = rights.managed_subscriptions().collect();
+        if !filters.is_empty() {
+            client.clearance.begin_screening();
+        }
+        self.manage(client.vpn, Destination::ManagedClient(client.slot), filters);
+    }
+
+    /// Replaces a holder's managed subscriptions, each of which is like one at QoS 1.
+    pub(super) fn manage(
+        &mut self,
+        vpn: VpnId,
+        holder: Destination,
+        filters: impl IntoIterator<Item = Filter<'static>>,
+    ) {
+        let (index, mode) = (self.index_mut(vpn), Mode::Persistent);
+        index.remove_some(holder, usize::MAX);
+        for filter in filters {
+            index.insert(
+                &filter,
+                holder,
+                Grant {
+                    mode,
+                    ..Grant::default()
+                },
+            );
+        }
     }
 
     /// Removes a subscription, and says whether it existed.
     pub fn unsubscribe(&mut self, client: &Client, subscription: &Subscription<'_>) -> bool {
-        let index = &mut self.indexes[client.vpn.0 as usize];
+        let index = &mut self.spaces.get_mut(client.vpn).index;
         let filter = &subscription.filter;
         match subscription.share {
             Some(name) => self.shares.leave(client, name, filter, index),

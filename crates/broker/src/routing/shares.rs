@@ -17,6 +17,8 @@ pub(super) struct Shares {
     by_key: HashMap<Key, u32>,
     /// The groups that the client in each slot has joined.
     memberships: HashMap<u32, HashSet<u32>>,
+    /// For each VPN, how many members its groups have besides their first.
+    further_members: HashMap<VpnId, usize>,
 }
 
 /// It has a member, a queue, or both.
@@ -53,6 +55,17 @@ impl Shares {
         self.memberships.get(&slot).map_or(0, HashSet::len)
     }
 
+    pub fn further_members(&self, vpn: VpnId) -> usize {
+        self.further_members.get(&vpn).copied().unwrap_or(0)
+    }
+
+    /// The names of the shares that the client in a slot has joined.
+    pub fn names(&self, slot: u32) -> impl Iterator<Item = &str> {
+        let joined = self.memberships.get(&slot).into_iter().flatten();
+        joined.map(|&group| self.group(group).name())
+    }
+
+    /// Says whether the client is a new member.
     pub fn join(
         &mut self,
         client: &Client,
@@ -60,13 +73,17 @@ impl Shares {
         filter: &Filter<'_>,
         grant: Grant,
         index: &mut Subscriptions,
-    ) {
+    ) -> bool {
         let group = self.find_or_add(Key::new(client.vpn, name, filter), index);
         let (members, slot) = (&mut self.groups[group as usize].members, client.slot);
-        if !self.memberships.entry(slot).or_default().insert(group) {
+        let is_new = self.memberships.entry(slot).or_default().insert(group);
+        if !is_new {
             members.retain(|member| member.slot != slot);
+        } else if !members.is_empty() {
+            *self.further_members.entry(client.vpn).or_default() += 1;
         }
         members.push(Member { slot, grant });
+        is_new
     }
 
     /// Says whether the client was a member.
@@ -126,9 +143,11 @@ impl Shares {
     }
 
     fn remove_member(&mut self, group: u32, slot: u32, index: &mut Subscriptions) {
-        self.groups[group as usize]
-            .members
-            .retain(|member| member.slot != slot);
+        let Group { key, members, .. } = &mut self.groups[group as usize];
+        members.retain(|member| member.slot != slot);
+        if !members.is_empty() {
+            *self.further_members.entry(key.vpn).or_default() -= 1;
+        }
         self.remove_if_empty(group, index);
     }
 
@@ -138,6 +157,12 @@ impl Shares {
             index.remove(&key.filter, Destination::Share(group));
             self.by_key.remove(&key);
         }
+    }
+}
+
+impl Group {
+    pub fn name(&self) -> &str {
+        &self.key.name
     }
 }
 

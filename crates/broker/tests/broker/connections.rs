@@ -49,7 +49,7 @@ fn enhanced_authentication_is_refused() {
 
 #[test]
 fn a_closed_broker_refuses_either_version_with_or_without_a_password() {
-    let node = Node::start_with(|settings| settings.anonymous = Anonymous::Nothing);
+    let node = Node::start_with(|settings| settings.openness.at_first = Anonymous::Nothing);
     for version in [V3, V5] {
         let anonymous = Connect {
             version,

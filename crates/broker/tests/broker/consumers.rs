@@ -257,7 +257,7 @@ fn a_resumed_session_consumes_its_queue_again() {
 
 #[test]
 fn anyone_may_send_but_consuming_needs_permission() {
-    let node = Node::start_with(|settings| settings.anonymous = Anonymous::Messaging);
+    let node = Node::start_with(|settings| settings.openness.at_first = Anonymous::Messaging);
     let mut client = node.client();
     for permission in ["none", "browse"] {
         node.set_queue(json!({"permission": permission}));

@@ -34,7 +34,7 @@ fn a_clients_arrival_refusal_and_departure_are_announced_in_order() {
     let detail = "connection closed: clients may not publish on topics that start with $SYS";
     let expected = json!({
         "level": "WARN", "event": "PUBLISH_DENIED", "node": "ottawa", "client": "van",
-        "address": address, "detail": detail, "total": 1,
+        "vpn": "default", "address": address, "detail": detail, "total": 1,
     });
     assert_eq!(body, expected);
     assert_eq!(event(&mut monitor).1["event"], "CLIENT_DISCONNECTED");
@@ -81,7 +81,7 @@ fn a_client_id_that_no_topic_could_hold_is_refused() {
 
 #[test]
 fn reading_events_needs_the_monitor_role() {
-    let node = Node::start_with(|settings| settings.anonymous = Anonymous::Messaging);
+    let node = Node::start_with(|settings| settings.openness.at_first = Anonymous::Messaging);
     let mut client = node.subscriber("#");
     for filter in [
         "$LOG/#",

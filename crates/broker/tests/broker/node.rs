@@ -38,12 +38,12 @@ impl Node {
     /// The only place where these tests start a broker.
     fn start_in(data: TempDir, mut settings: Settings) -> Self {
         settings.data_dir = data.path().into();
-        let (broker, shards) = Broker::start(settings).unwrap();
         let runtime = Builder::new_multi_thread()
             .worker_threads(1)
             .enable_all()
             .build()
             .unwrap();
+        let (broker, shards) = runtime.block_on(async { Broker::start(settings) }).unwrap();
         let (listener, accepting) = (listen(&runtime), broker.clone());
         let address = listener.address();
         runtime.spawn(async move { accepting.serve_mqtt(listener).await });

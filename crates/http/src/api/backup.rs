@@ -15,6 +15,7 @@ use tokio::runtime::Handle;
 use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 use tokio_util::io::ReaderStream;
+use topicmesh_broker::Admin;
 
 use super::Failure;
 use crate::{Peer, Port};
@@ -36,10 +37,11 @@ const STALL: Duration = Duration::from_secs(60);
 pub async fn download(
     State(port): State<Arc<Port>>,
     Extension(Peer { address: peer, .. }): Extension<Peer>,
+    Extension(admin): Extension<Admin>,
 ) -> Result<impl IntoResponse, Failure> {
     let permit = port.backups.clone().try_acquire_owned();
     let permit = permit.map_err(|_| Failure::TooManyBackups)?;
-    let backup = port.broker.admin().backup().await?;
+    let backup = admin.backup().await?;
     let (reader, writer) = tokio::io::duplex(CHUNK_BYTES);
     let writing = spawn_blocking(move || {
         let written = backup.write_to(Download(writer));

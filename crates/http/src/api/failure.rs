@@ -2,21 +2,22 @@
 
 use std::collections::BTreeMap;
 
-use axum::Json;
 use axum::extract::rejection::{JsonRejection, PathRejection, QueryRejection};
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use topicmesh_broker::AdminError;
+use axum::{Extension, Json};
+use topicmesh_broker::{AdminError, Denial, Refusal, Unwelcome};
 use topicmesh_resource::{Invalid, Problem};
 use utoipa::IntoResponses;
 use utoipa::openapi::{self, Content, Ref, RefOr, ResponseBuilder};
 
+use super::access::Forbidden;
 use super::{MAX_BACKUPS, MAX_BODY_BYTES, PREFIX};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Failure {
-    #[error("administering this broker needs its admin token, as `Authorization: Bearer TOKEN`")]
-    NoToken,
+    #[error("`Authorization` must be `Basic` with a user and a password, or `Bearer` with a token")]
+    Authorization,
     #[error("that is not this broker's admin token")]
     WrongToken,
     #[error(
@@ -34,6 +35,8 @@ pub enum Failure {
     Unreadable(StatusCode, String),
     #[error("the selector is not valid: {0}")]
     Selector(#[from] topicmesh_selector::Error),
+    #[error("the topic is not valid: {0}")]
+    Topic(#[from] topicmesh_topic::Invalid),
     #[error(transparent)]
     Admin(#[from] AdminError),
 }
@@ -41,13 +44,27 @@ pub enum Failure {
 impl Failure {
     fn status(&self) -> StatusCode {
         match self {
-            Self::NoToken | Self::WrongToken => StatusCode::UNAUTHORIZED,
-            Self::Path | Self::Admin(AdminError::NotFound(_)) => StatusCode::NOT_FOUND,
+            Self::Authorization | Self::WrongToken => StatusCode::UNAUTHORIZED,
+            Self::Admin(AdminError::Refused(refusal)) => match refusal {
+                Refusal::Login(Denial::Busy | Denial::Unavailable(_)) => {
+                    StatusCode::SERVICE_UNAVAILABLE
+                }
+                Refusal::Unwelcome(Unwelcome::Address(_)) => StatusCode::FORBIDDEN,
+                Refusal::Login(_) | Refusal::Unwelcome(_) | Refusal::AnonymousAdministrator => {
+                    StatusCode::UNAUTHORIZED
+                }
+                Refusal::VpnSubscriptions(_) => StatusCode::CONFLICT,
+                _ => StatusCode::FORBIDDEN,
+            },
+            Self::Admin(
+                AdminError::Forbidden(..) | AdminError::Invalid(Invalid::OutOfScope { .. }),
+            ) => StatusCode::FORBIDDEN,
+            Self::Path | Self::Admin(AdminError::NotFound(..)) => StatusCode::NOT_FOUND,
             Self::Method => StatusCode::METHOD_NOT_ALLOWED,
             Self::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
             Self::TooManyBackups => StatusCode::TOO_MANY_REQUESTS,
             Self::Unreadable(status, _) => *status,
-            Self::Selector(_) => StatusCode::BAD_REQUEST,
+            Self::Selector(_) | Self::Topic(_) => StatusCode::BAD_REQUEST,
             Self::Admin(
                 AdminError::Exists(_)
                 | AdminError::Invalid(
@@ -64,9 +81,14 @@ impl Failure {
 impl IntoResponse for Failure {
     fn into_response(self) -> Response {
         let (status, error) = (self.status(), self.to_string());
-        let challenge = [(header::WWW_AUTHENTICATE, "Bearer")];
+        let challenge = [(
+            header::WWW_AUTHENTICATE,
+            "Bearer, Basic realm=\"topicmesh\"",
+        )];
         let challenge = (status == StatusCode::UNAUTHORIZED).then_some(challenge);
-        (status, challenge, Json(Problem { error })).into_response()
+        let forbidden =
+            (status == StatusCode::FORBIDDEN).then(|| Extension(Forbidden(error.clone())));
+        (status, challenge, forbidden, Json(Problem { error })).into_response()
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod access;
 mod backup;
+mod explain;
 mod failure;
 mod queues;
 mod resources;
@@ -29,7 +30,7 @@ const MAX_BODY_BYTES: usize = 16 << 20;
 #[openapi(
     info(title = "topicmesh", description = "Administration of a topicmesh broker."),
     servers((url = "/api/v1")),
-    security(("admin_token" = []), ()),
+    security(("token" = []), ("password" = []), ()),
     components(schemas(topicmesh_resource::Problem)),
 )]
 struct Document;
@@ -42,11 +43,18 @@ pub fn router(port: &Arc<Port>) -> Router<Arc<Port>> {
         .routes(routes!(queues::show, queues::delete))
         .routes(routes!(queues::browse, queues::purge))
         .routes(routes!(queues::redrive))
+        .routes(routes!(queues::subscribe, queues::unsubscribe))
+        .routes(routes!(explain::explain))
         .routes(routes!(backup::download))
         .split_for_parts();
-    let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
+
     let components = document.components.get_or_insert_default();
-    components.add_security_scheme("admin_token", bearer);
+    for (name, scheme) in [
+        ("token", HttpAuthScheme::Bearer),
+        ("password", HttpAuthScheme::Basic),
+    ] {
+        components.add_security_scheme(name, SecurityScheme::Http(Http::new(scheme)));
+    }
     router
         .route_layer(middleware::from_fn_with_state(port.clone(), access::guard))
         .route("/openapi.json", get(async || Json(document)))

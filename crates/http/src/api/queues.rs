@@ -1,20 +1,21 @@
 //! One queue at a time.
 
 use std::num::NonZeroUsize;
-use std::sync::Arc;
 
-use axum::Json;
 use axum::extract::rejection::{JsonRejection, QueryRejection};
-use axum::extract::{FromRequestParts, Path, Query, State};
+use axum::extract::{FromRequestParts, Path, Query};
 use axum::http::StatusCode;
 use axum::http::request::Parts;
+use axum::{Extension, Json};
 use serde::Deserialize;
-use topicmesh_resource::{Page, Purged, Queue, QueueStatus, QueuedMessage, Redriven};
+use topicmesh_broker::Admin;
+use topicmesh_resource::{
+    Page, Purged, Queue, QueueStatus, QueueSubscription, QueuedMessage, Redriven,
+};
 use topicmesh_selector::Selector;
 use utoipa::IntoParams;
 
 use super::Failure;
-use crate::Port;
 
 const DEFAULT_PAGE: usize = 100;
 const LONGEST_PAGE: usize = 1000;
@@ -35,10 +36,48 @@ impl<S: Send + Sync> FromRequestParts<S> for Named {
     }
 }
 
+/// Unknown parameters are refused, or a misspelled `vpn` would hit another VPN's queue.
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+struct Place {
+    /// The VPN, if not the caller's own.
+    vpn: Option<String>,
+}
+
+/// The caller, within the VPN that the query names.
+pub struct Within(Admin);
+
+impl<S: Send + Sync> FromRequestParts<S> for Within {
+    type Rejection = Failure;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Failure> {
+        let Query(Place { vpn }) = Query::try_from_uri(&parts.uri)?;
+        let admin = parts
+            .extensions
+            .remove::<Admin>()
+            .expect("the guard has run");
+        Ok(Self(admin.within(vpn)))
+    }
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct Subscribing {
+    /// The VPN, if not the caller's own.
+    vpn: Option<String>,
+    /// A filter, or with a leading `!` an exception.
+    #[param(value_type = String)]
+    filter: QueueSubscription,
+}
+
 #[derive(Default, Deserialize, IntoParams)]
 #[serde(default, deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub struct Listing {
+    /// The VPN, if not the caller's own.
+    vpn: Option<String>,
     /// The `next` of the page before.
     after: Option<String>,
     /// The most queues on the page: 100 by default, and never over 1,000.
@@ -52,6 +91,8 @@ pub struct Listing {
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub struct Browsing {
+    /// The VPN, if not the caller's own.
+    vpn: Option<String>,
     /// The `next` of the page before, or the id of any message.
     after: Option<u64>,
     /// The most messages on the page: 100 by default, and never over 1,000.
@@ -71,49 +112,51 @@ fn page_length(limit: Option<NonZeroUsize>) -> usize {
     responses((status = OK, description = "A page of queues", body = Page<QueueStatus>), Failure),
 )]
 pub async fn list(
-    State(port): State<Arc<Port>>,
+    Extension(admin): Extension<Admin>,
     listing: Result<Query<Listing>, QueryRejection>,
 ) -> Result<Json<Page<QueueStatus>>, Failure> {
-    let (Listing { after, limit, all }, admin) = (listing?.0, port.broker.admin());
+    let Listing {
+        vpn,
+        after,
+        limit,
+        all,
+    } = listing?.0;
+    let admin = admin.within(vpn);
     Ok(Json(admin.queues(after, page_length(limit), all).await?))
 }
 
 /// Create a queue that does not exist yet.
 #[utoipa::path(
-    post, path = "/queues", tag = "queues", request_body = Queue,
+    post, path = "/queues", tag = "queues", params(Place), request_body = Queue,
     responses((status = CREATED, description = "All of its settings", body = Queue), Failure),
 )]
 pub async fn create(
-    State(port): State<Arc<Port>>,
+    Within(admin): Within,
     queue: Result<Json<Queue>, JsonRejection>,
 ) -> Result<(StatusCode, Json<Queue>), Failure> {
-    let Json(queue) = queue?;
-    port.broker.admin().create_queue(queue.clone()).await?;
+    let queue = admin.create_queue(queue?.0).await?;
     Ok((StatusCode::CREATED, Json(queue)))
 }
 
 /// Get a queue's settings and counts.
 #[utoipa::path(
-    get, path = "/queues/{name}", tag = "queues", params(Named),
+    get, path = "/queues/{name}", tag = "queues", params(Named, Place),
     responses((status = OK, description = "The queue", body = QueueStatus), Failure),
 )]
 pub async fn show(
-    State(port): State<Arc<Port>>,
+    Within(admin): Within,
     Named { name }: Named,
 ) -> Result<Json<QueueStatus>, Failure> {
-    Ok(Json(port.broker.admin().queue(name).await?))
+    Ok(Json(admin.queue(name).await?))
 }
 
 /// Delete a queue, with its messages.
 #[utoipa::path(
-    delete, path = "/queues/{name}", tag = "queues", params(Named),
+    delete, path = "/queues/{name}", tag = "queues", params(Named, Place),
     responses((status = NO_CONTENT, description = "It is gone"), Failure),
 )]
-pub async fn delete(
-    State(port): State<Arc<Port>>,
-    Named { name }: Named,
-) -> Result<StatusCode, Failure> {
-    port.broker.admin().delete_queue(name).await?;
+pub async fn delete(Within(admin): Within, Named { name }: Named) -> Result<StatusCode, Failure> {
+    admin.delete_queue(name).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -126,11 +169,12 @@ pub async fn delete(
     ),
 )]
 pub async fn browse(
-    State(port): State<Arc<Port>>,
+    Extension(admin): Extension<Admin>,
     Named { name }: Named,
     browsing: Result<Query<Browsing>, QueryRejection>,
 ) -> Result<Json<Page<QueuedMessage>>, Failure> {
-    let (Query(browsing), admin) = (browsing?, port.broker.admin());
+    let Query(browsing) = browsing?;
+    let admin = admin.within(browsing.vpn);
     let selector = browsing.selector.as_deref().map(Selector::parse);
     let limit = page_length(browsing.limit);
     let page = admin.browse(name, browsing.after, limit, selector.transpose()?);
@@ -139,25 +183,50 @@ pub async fn browse(
 
 /// Delete a queue's messages.
 #[utoipa::path(
-    delete, path = "/queues/{name}/messages", tag = "queues", params(Named),
+    delete, path = "/queues/{name}/messages", tag = "queues", params(Named, Place),
     responses((status = OK, description = "How many there were", body = Purged), Failure),
 )]
-pub async fn purge(
-    State(port): State<Arc<Port>>,
-    Named { name }: Named,
-) -> Result<Json<Purged>, Failure> {
-    let messages = port.broker.admin().purge(name).await?;
+pub async fn purge(Within(admin): Within, Named { name }: Named) -> Result<Json<Purged>, Failure> {
+    let messages = admin.purge(name).await?;
     Ok(Json(Purged { messages }))
 }
 
 /// Send dead messages back to the queues that they came from.
 #[utoipa::path(
-    post, path = "/queues/{name}/redrive", tag = "queues", params(Named),
+    post, path = "/queues/{name}/redrive", tag = "queues", params(Named, Place),
     responses((status = OK, description = "How many went", body = Redriven), Failure),
 )]
 pub async fn redrive(
-    State(port): State<Arc<Port>>,
+    Within(admin): Within,
     Named { name }: Named,
 ) -> Result<Json<Redriven>, Failure> {
-    Ok(Json(port.broker.admin().redrive(name).await?))
+    Ok(Json(admin.redrive(name).await?))
+}
+
+/// Add a subscription to a queue.
+#[utoipa::path(
+    put, path = "/queues/{name}/subscriptions", tag = "queues", params(Named, Subscribing),
+    responses((status = OK, description = "All of its settings", body = Queue), Failure),
+)]
+pub async fn subscribe(
+    Extension(admin): Extension<Admin>,
+    Named { name }: Named,
+    subscribing: Result<Query<Subscribing>, QueryRejection>,
+) -> Result<Json<Queue>, Failure> {
+    let Subscribing { vpn, filter } = subscribing?.0;
+    Ok(Json(admin.within(vpn).subscribe(name, filter).await?))
+}
+
+/// Remove a subscription from a queue.
+#[utoipa::path(
+    delete, path = "/queues/{name}/subscriptions", tag = "queues", params(Named, Subscribing),
+    responses((status = OK, description = "All of its settings", body = Queue), Failure),
+)]
+pub async fn unsubscribe(
+    Extension(admin): Extension<Admin>,
+    Named { name }: Named,
+    subscribing: Result<Query<Subscribing>, QueryRejection>,
+) -> Result<Json<Queue>, Failure> {
+    let Subscribing { vpn, filter } = subscribing?.0;
+    Ok(Json(admin.within(vpn).unsubscribe(name, filter).await?))
 }

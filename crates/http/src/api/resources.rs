@@ -1,24 +1,22 @@
 //! All of a broker's resources at once.
 
-use std::sync::Arc;
-
-use axum::Json;
+use axum::extract::Query;
 use axum::extract::rejection::{JsonRejection, QueryRejection};
-use axum::extract::{Query, State};
+use axum::{Extension, Json};
 use serde::Deserialize;
+use topicmesh_broker::Admin;
 use topicmesh_resource::{Applied, Resources, Source};
 use utoipa::IntoParams;
 
 use super::Failure;
-use crate::Port;
 
-/// Get the queues and policies, in the form that `/apply` takes.
+/// Get the resources without their secrets, in the form that `/apply` takes.
 #[utoipa::path(
     get, path = "/resources", tag = "resources",
     responses((status = OK, description = "The resources", body = Resources), Failure),
 )]
-pub async fn export(State(port): State<Arc<Port>>) -> Result<Json<Resources>, Failure> {
-    Ok(Json(port.broker.admin().export().await?))
+pub async fn export(Extension(admin): Extension<Admin>) -> Result<Json<Resources>, Failure> {
+    Ok(Json(admin.export().await?))
 }
 
 /// Unknown parameters are refused, or a misspelled `dry_run` would be a real one.
@@ -32,17 +30,18 @@ pub struct Manner {
     prune: bool,
 }
 
-/// Create and update queues and policies, all or nothing.
+/// Create and update resources, all or nothing.
 #[utoipa::path(
     post, path = "/apply", tag = "resources", params(Manner), request_body = Resources,
     responses((status = OK, description = "What changed", body = Applied), Failure),
 )]
 pub async fn apply(
-    State(port): State<Arc<Port>>,
+    Extension(admin): Extension<Admin>,
     manner: Result<Query<Manner>, QueryRejection>,
     wanted: Result<Json<Resources>, JsonRejection>,
 ) -> Result<Json<Applied>, Failure> {
-    let (Manner { dry_run, prune }, admin) = (manner?.0, port.broker.admin());
-    let changes = admin.apply(wanted?.0, Source::Api, prune, dry_run).await?;
-    Ok(Json(Applied { changes }))
+    let Manner { dry_run, prune } = manner?.0;
+    Ok(Json(
+        admin.apply(wanted?.0, Source::Api, prune, dry_run).await?,
+    ))
 }

@@ -132,9 +132,9 @@ fn applying_is_all_or_nothing_and_a_dry_run_is_nothing() {
     let port = Port::start();
     let before = get(&port, "/resources");
     let good = json!({"queue": [{"name": "a"}], "policy": [{"topics": ["a/>"], "priority": 9}]});
-    let changes = json!({"changes": [
-        {"action": "create", "kind": "queue", "name": "a"},
-        {"action": "create", "kind": "policy", "name": "a/>"},
+    let changes = json!({"warnings": [], "changes": [
+        {"action": "create", "kind": "policy", "name": "a/>", "vpn": "default"},
+        {"action": "create", "kind": "queue", "name": "a", "vpn": "default"},
     ]});
     assert_eq!(
         ask(&port, "POST /apply?dry_run=true", good.clone()),
@@ -152,7 +152,7 @@ fn applying_is_all_or_nothing_and_a_dry_run_is_nothing() {
     let exported = get(&port, "/resources");
     assert_eq!(
         ask(&port, "POST /apply?prune=true", exported),
-        json!({"changes": []})
+        json!({"changes": [], "warnings": []})
     );
 }
 
@@ -247,7 +247,7 @@ fn a_page_from_another_origin_cannot_administer_an_open_broker() {
 fn a_broker_that_is_not_open_needs_the_token_for_every_operation() {
     for anonymous in [Anonymous::Messaging, Anonymous::Nothing] {
         let port = Port::of(
-            Node::start_with(|settings| settings.anonymous = anonymous),
+            Node::start_with(|settings| settings.openness.at_first = anonymous),
             &[],
         );
         let path = AdminToken::path(&port.node.broker.settings().data_dir);
@@ -259,15 +259,18 @@ fn a_broker_that_is_not_open_needs_the_token_for_every_operation() {
             for method in operations.as_object().unwrap().keys() {
                 let line = format!("{} {}", method.to_uppercase(), path.replace("{name}", "a"));
                 let anonymous = send(&port, &line, &[], "");
-                assert_eq!(anonymous.header("www-authenticate"), Some("Bearer"));
-                assert_refused(anonymous, 401, "needs its admin token");
+                assert_eq!(
+                    anonymous.header("www-authenticate"),
+                    Some("Bearer, Basic realm=\"topicmesh\"")
+                );
+                assert_refused(anonymous, 401, "or its admin token");
                 assert_refused(send(&port, &line, &[&short], ""), 401, "not this broker's");
                 refusals += 2;
             }
         }
         assert_eq!(
             (port.node.broker.tally("ADMIN_REFUSED"), refusals),
-            (20, 20)
+            (26, 26)
         );
         let right = format!("Authorization: bearer {token}");
         assert_eq!(send(&port, "GET /queues", &[&right], "").status, 200);

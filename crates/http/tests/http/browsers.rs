@@ -74,7 +74,7 @@ fn an_open_broker_answers_only_to_loopback_names() {
 fn any_other_broker_answers_to_any_name_but_not_to_any_page() {
     for anonymous in [Anonymous::Messaging, Anonymous::Nothing] {
         let port = Port::of(
-            Node::start_with(|settings| settings.anonymous = anonymous),
+            Node::start_with(|settings| settings.openness.at_first = anonymous),
             &[],
         );
         assert!(admits(&port, "broker.example", None));

@@ -19,7 +19,7 @@ fn healthz_answers_and_other_paths_do_not() {
 
 #[test]
 fn healthz_needs_no_login_and_no_host() {
-    let closed = Node::start_with(|settings| settings.anonymous = Anonymous::Nothing);
+    let closed = Node::start_with(|settings| settings.openness.at_first = Anonymous::Nothing);
     assert_eq!(
         Port::of(closed, &[])
             .send(b"GET /healthz HTTP/1.0\r\n\r\n")

@@ -75,7 +75,7 @@ fn a_store_without_a_checkpoint_can_be_backed_up() {
         Spool::at(target.path())
             .unwrap()
             .state
-            .queue_named("orders")
+            .queue_named(topicmesh_message::VpnId::DEFAULT, "orders")
             .is_some()
     );
 }

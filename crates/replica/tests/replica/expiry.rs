@@ -22,7 +22,8 @@ fn expired_messages_do_not_pin_the_log() {
         reject_when_full: false,
     };
     let mut leader = Leader::new(state, limits, 0);
-    let mut create = |queue| leader.put_queue(QueueKind::Administered, Source::Api, queue);
+    let mut create =
+        |queue| leader.put_queue(VpnId::DEFAULT, QueueKind::Administered, Source::Api, queue);
     let (busy, dead) = (create(Queue::named("busy")), create(Queue::named("dead")));
     let unread = create(Queue {
         max_ttl: Some(Span(Duration::from_secs(100))),

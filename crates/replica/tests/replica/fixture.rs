@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use topicmesh_log::{Directory, Disk};
+use topicmesh_message::VpnId;
 use topicmesh_replica::{Options, Store, StoreError};
 use topicmesh_resource::{self as resource, QueueKind, Source};
 use topicmesh_spool::{Bodies, Command, Header, MessageId, QueueId, State, Stored};
@@ -48,6 +49,7 @@ impl Spool {
         let (kind, source) = (QueueKind::Administered, Source::Api);
         self.state.execute(Command::PutQueue {
             queue,
+            vpn: VpnId::DEFAULT,
             kind,
             source,
             settings,

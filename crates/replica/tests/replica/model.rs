@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use fastrand::Rng;
+use topicmesh_message::VpnId;
 use topicmesh_spool::{Command, Exchange, MessageId, QueueId};
 
 use crate::fixture::{Spool, content};
@@ -28,7 +29,7 @@ impl Model {
     /// What a store really holds.
     pub fn of(spool: &mut Spool) -> Self {
         let mut model = Self::default();
-        let ids: Vec<_> = spool.state.queues_from("").map(|(id, _)| id).collect();
+        let ids: Vec<_> = spool.state.queues().map(|(id, _)| id).collect();
         for id in ids {
             let messages = spool.messages(id).into_iter();
             model.queues.insert(
@@ -89,7 +90,8 @@ impl Model {
         } else {
             spool.state.execute(Command::CreateSession {
                 queue,
-                client: &name,
+                vpn: VpnId(1),
+                name: &name,
                 inbox: [7; 16],
             });
             self.sessions.insert(queue, Handshakes::default());

@@ -2,8 +2,8 @@ use std::collections::BTreeMap;
 
 use topicmesh_resource::Source::{Api, File};
 use topicmesh_resource::{
-    DEAD_MESSAGE_QUEUE, Existing, ExistingQueue, Invalid, Policy, Queue, Source, check_deletion,
-    plan,
+    DEAD_MESSAGE_QUEUE, Definitions, Existing, ExistingQueue, Invalid, Manner, Queue, ResourceKind,
+    Source, check_deletion, plan,
 };
 
 use crate::resources;
@@ -13,15 +13,14 @@ use crate::resources;
 struct Broker {
     queues: BTreeMap<String, (Queue, Source)>,
     depths: BTreeMap<&'static str, u64>,
-    policies: Vec<(Policy, Source)>,
+    definitions: Definitions,
 }
 
 impl Broker {
     fn with(source: Source, text: &str) -> Self {
         let mut broker = Self::default();
-        for name in [DEAD_MESSAGE_QUEUE, "#session/van"] {
-            broker.queues.insert(name.into(), (Queue::named(name), Api));
-        }
+        let dead = (Queue::named(DEAD_MESSAGE_QUEUE), Api);
+        broker.queues.insert(DEAD_MESSAGE_QUEUE.into(), dead);
         broker.apply(source, text).unwrap();
         broker
     }
@@ -34,7 +33,8 @@ impl Broker {
         });
         Existing {
             queues: queues.collect(),
-            policies: &self.policies,
+            definitions: self.definitions.clone().into(),
+            ..Existing::default()
         }
     }
 
@@ -48,18 +48,22 @@ impl Broker {
 
     /// Also checks that doing the same again would change nothing.
     fn change(&mut self, source: Source, text: &str, prune: bool) -> Result<Vec<String>, Invalid> {
-        let first = plan(&self.existing(), &resources(text), source, prune)?;
+        let manner = Manner {
+            source,
+            prune,
+            scope: None,
+        };
+        let first = plan(&self.existing(), &resources(text), manner)?;
         for (queue, source) in first.put {
             self.queues.insert(queue.name.clone(), (queue, source));
         }
-        self.queues.retain(|name, _| !first.delete.contains(name));
-        if let Some(policies) = first.policies {
-            self.policies = policies;
-        }
-        let again = plan(&self.existing(), &resources(text), source, prune).unwrap();
+        self.queues
+            .retain(|_, (queue, _)| !first.delete.contains(queue));
+        self.definitions = first.definitions;
+        let again = plan(&self.existing(), &resources(text), manner).unwrap();
         assert_eq!(
-            (again.put, again.delete, again.policies),
-            (vec![], vec![], None)
+            (again.put, again.delete, &again.definitions),
+            (vec![], vec![], &self.definitions)
         );
         Ok(first.changes.iter().map(ToString::to_string).collect())
     }
@@ -70,7 +74,7 @@ impl Broker {
     }
 
     fn priorities(&self) -> Vec<u8> {
-        let policies = self.policies.iter();
+        let policies = self.definitions.policies.iter();
         policies.filter_map(|policy| policy.0.priority).collect()
     }
 }
@@ -132,14 +136,14 @@ fn a_queue_that_left_the_file_stays_with_its_dead_message_queue_until_it_is_empt
 }
 
 #[test]
-fn pruning_destroys_messages_but_spares_the_brokers_own_queues() {
+fn pruning_destroys_messages_but_spares_the_dead_message_queue() {
     let mut broker = Broker::with(Api, "queue = [{ name = 'a' }, { name = 'b' }]");
     broker.depths.insert("a", 3);
     let changes = broker.prune("queue = [{ name = 'b' }]").unwrap();
     assert_eq!(changes, [r#"delete queue "a" and its 3 messages"#]);
     assert_eq!(
         Vec::from_iter(broker.queues.keys()),
-        [DEAD_MESSAGE_QUEUE, "#session/van", "b"]
+        [DEAD_MESSAGE_QUEUE, "b"]
     );
 }
 
@@ -151,7 +155,7 @@ fn the_default_dead_message_queue_returns_to_its_defaults_instead_of_going() {
     );
     let changes = broker.apply(File, "").unwrap();
     assert_eq!(changes, [r##"update queue "#DEAD_MSG_QUEUE": max_ttl"##]);
-    let refusal = check_deletion(&broker.existing(), DEAD_MESSAGE_QUEUE);
+    let refusal = check_deletion(&broker.existing(), &Queue::named(DEAD_MESSAGE_QUEUE));
     assert_eq!(refusal, Err(Invalid::Permanent));
 }
 
@@ -168,10 +172,13 @@ fn a_dead_message_queue_must_exist_afterwards() {
 
     let (queue, user) = ("d".into(), "a".into());
     assert_eq!(
-        check_deletion(&broker.existing(), "d"),
+        check_deletion(&broker.existing(), &Queue::named("d")),
         Err(Invalid::InUse { queue, user })
     );
-    assert_eq!(check_deletion(&broker.existing(), "a"), Ok(()));
+    assert_eq!(
+        check_deletion(&broker.existing(), &Queue::named("a")),
+        Ok(())
+    );
 }
 
 #[test]
@@ -211,12 +218,21 @@ fn only_an_empty_queue_can_be_repartitioned() {
 fn nothing_can_be_given_twice() {
     let mut broker = Broker::with(Api, "");
     let queues = broker.apply(Api, "queue = [{ name = 'a' }, { name = 'a' }]");
-    assert_eq!(queues, Err(Invalid::DuplicateQueue("a".into())));
+    assert_eq!(
+        queues,
+        Err(Invalid::Duplicate {
+            kind: ResourceKind::Queue,
+            name: "a".into()
+        })
+    );
     let text =
         "policy = [{ topics = ['a', 'b'], priority = 1 }, { topics = ['b', 'a'], ttl = '1s' }]";
     assert_eq!(
         broker.apply(Api, text),
-        Err(Invalid::DuplicatePolicy("a, b".into()))
+        Err(Invalid::Duplicate {
+            kind: ResourceKind::Policy,
+            name: "a, b".into()
+        })
     );
 }
 
@@ -224,7 +240,7 @@ fn nothing_can_be_given_twice() {
 fn a_queue_built_in_code_is_checked_too() {
     let mut wanted = resources("");
     wanted.queues.push(Queue::named("#session/van"));
-    let refusal = plan(&Existing::default(), &wanted, Api, false);
+    let refusal = plan(&Existing::default(), &wanted, Manner::default());
     assert!(matches!(refusal, Err(Invalid::QueueName { .. })));
 }
 

@@ -100,7 +100,7 @@ fn a_bad_value_is_pointed_at() {
         ("max_unacknowledged = -1", "from 1 to"),
         ("partitions = 1001", "from 0 to 1000"),
         ("partitions = '4'", "from 0 to 1000"),
-        ("vpn = 'fleet'", "no VPN \"fleet\""),
+        ("vpn = 'a/b'", "a VPN's name is"),
         ("access = 'shared'", "`non-exclusive`"),
         ("selector = 'a >'", ""),
         ("subscriptions = ['a', '!']", "empty"),

@@ -75,7 +75,8 @@ impl Leader {
         );
         let (is_named, to) = (
             named.is_some(),
-            self.state.queue_named(named.unwrap_or(DEAD_MESSAGE_QUEUE)),
+            self.state
+                .queue_named(queue.vpn, named.unwrap_or(DEAD_MESSAGE_QUEUE)),
         );
         if reason == DeadReason::Expired {
             self.count(from, Mishap::Expired);
@@ -133,7 +134,11 @@ impl Leader {
                 continue;
             };
             // An old message must not replace the value that a last value queue has now.
-            let to = self.state.queue_named(dead.queue).filter(|&to| {
+            let origin = self
+                .state
+                .queue(from)
+                .and_then(|it| self.state.queue_named(it.vpn, dead.queue));
+            let to = origin.filter(|&to| {
                 (self.state.queue(to)).is_some_and(|to| !to.settings.last_value || to.is_empty())
             });
             match !self.is_unsettled(from, entry.id)
@@ -173,7 +178,7 @@ impl Leader {
         };
         let arena = bumpalo::Bump::new();
         let handling = self.policies.handling(
-            self.state.policies(),
+            self.state.definitions(),
             &decode_content(stored.content, &arena)?,
         );
         let expires_at = handling

@@ -3,9 +3,9 @@
 use std::mem;
 use std::sync::Arc;
 
-use topicmesh_message::{Message, Mode};
-use topicmesh_resource::{OnFull, QueueKind};
-use xxhash_rust::xxh3::{xxh3_64, xxh3_128_with_seed};
+use topicmesh_message::{Message, Mode, VpnId};
+use topicmesh_resource::{OnFull, QueueKind, Size};
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed, xxh3_128_with_seed};
 
 use super::policies::Handling;
 use super::selection::selects;
@@ -48,6 +48,8 @@ pub enum Refused {
     Queue { name: Arc<str>, obstacle: Obstacle },
     #[error("the broker's disk is full; consume or purge messages, or free some space")]
     DiskFull,
+    #[error("the VPN's queues have reached its `max_spool` of {0}; consume or purge messages")]
+    VpnFull(Size),
 }
 
 /// Why a queue does not take a message.
@@ -81,9 +83,10 @@ impl Leader {
         storage: &mut impl Storage,
     ) -> Result<Enqueued, Refused> {
         let message = publication.message;
-        let handling = self.policies.handling(self.state.policies(), message);
+        let handling = self.policies.handling(self.state.definitions(), message);
         let digest = |id: &str| {
-            xxh3_128_with_seed(id.as_bytes(), xxh3_64(message.topic.as_str().as_bytes()))
+            let topic = xxh3_64_with_seed(message.topic.as_str().as_bytes(), message.vpn.0.into());
+            xxh3_128_with_seed(id.as_bytes(), topic)
         };
         let digest = handling.message_id.map(|id| digest(id).to_le_bytes());
         if digest.is_some_and(|digest| self.state.remembers(digest)) {
@@ -91,9 +94,11 @@ impl Leader {
         }
         let header = self.prepare(&handling, publication.content);
         let (mut missed, overflowed) = self.choose_targets(publication, &header)?;
-        if !self.targets.is_empty() && !self.has_room(storage) {
+        if !self.targets.is_empty()
+            && let Some(shortage) = self.shortage(message.vpn, storage)
+        {
             if message.mode != Mode::Direct {
-                return Err(Refused::DiskFull);
+                return Err(shortage);
             }
             missed.append(&mut self.targets);
         }
@@ -118,7 +123,7 @@ impl Leader {
         queue: QueueId,
         storage: &mut impl Storage,
     ) -> bool {
-        let handling = self.policies.handling(self.state.policies(), message);
+        let handling = self.policies.handling(self.state.definitions(), message);
         let header = self.prepare(
             &Handling {
                 delay: None,
@@ -126,7 +131,8 @@ impl Leader {
             },
             content,
         );
-        let fits = self.aim_at(queue, &header, storage);
+        let fits =
+            self.aim_at(queue, &header, storage) && self.shortage(message.vpn, storage).is_none();
         if fits {
             self.store(None);
         }
@@ -225,6 +231,20 @@ impl Leader {
         } else {
             None
         }
+    }
+
+    /// What keeps a new message in `self.body` from going on `self.targets`.
+    #[inline]
+    fn shortage(&self, vpn: VpnId, storage: &mut impl Storage) -> Option<Refused> {
+        let after =
+            || self.state.spooled_bytes(vpn) + (self.body.len() * self.targets.len()) as u64;
+        let exceeded = self
+            .policies
+            .max_spool(vpn)
+            .filter(|quota| after() > quota.0);
+        exceeded
+            .map(Refused::VpnFull)
+            .or_else(|| (!self.has_room(storage)).then_some(Refused::DiskFull))
     }
 
     #[inline]

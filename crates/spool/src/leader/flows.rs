@@ -62,6 +62,8 @@ pub(super) struct Flow {
 /// The flows with one selector go through the queue together, and look at each message once.
 pub(super) struct Reader {
     pub selector: Option<Selector>,
+    /// Its only flow, if that may not have every topic.
+    pub screened: Option<FlowId>,
     /// The first message of each lane that has not been looked at.
     pub cursors: BTreeMap<Lane, MessageId>,
     /// Messages behind the cursors that have come back.
@@ -81,19 +83,7 @@ impl Leader {
             },
             self.dispatches.entry(queue).or_default(),
         );
-        let reader = dispatch
-            .readers
-            .iter()
-            .position(|reader| reader.selector == selector)
-            .unwrap_or_else(|| {
-                dispatch.readers.push(Reader {
-                    selector,
-                    cursors: BTreeMap::new(),
-                    again: BTreeSet::new(),
-                    next_flow: 0,
-                });
-                dispatch.readers.len() - 1
-            });
+        let reader = dispatch.reader_for(selector, None);
         dispatch.flows.push(Flow {
             id,
             reader,
@@ -102,6 +92,21 @@ impl Leader {
         });
         self.wake(queue);
         id
+    }
+
+    /// Has a flow offered only what [`Consumers::may_have`](crate::Consumers::may_have) from now on,
+    /// and asks that again of what it has passed over.
+    pub fn screen(&mut self, flow: FlowId) {
+        if let Some(dispatch) = self.dispatches.get_mut(&flow.queue)
+            && let Some(at) = dispatch.position(flow)
+        {
+            let old = dispatch.flows[at].reader;
+            let selector = dispatch.readers[old].selector.clone();
+            dispatch.readers[old].screened.take_if(|it| *it == flow);
+            dispatch.flows[at].reader = dispatch.reader_for(selector, Some(flow));
+            dispatch.drop_if_unused(old);
+            self.wake(flow.queue);
+        }
     }
 
     /// Lets a flow have only so many more messages, however many of them it settles.
@@ -303,9 +308,26 @@ impl Dispatch {
     }
 
     fn remove_flow(&mut self, flow: FlowId) {
-        let Some(Flow { reader, .. }) = self.position(flow).map(|at| self.flows.remove(at)) else {
-            return;
-        };
+        if let Some(Flow { reader, .. }) = self.position(flow).map(|at| self.flows.remove(at)) {
+            self.drop_if_unused(reader);
+        }
+    }
+
+    fn reader_for(&mut self, selector: Option<Selector>, screened: Option<FlowId>) -> usize {
+        let is_alike = |reader: &Reader| reader.selector == selector && reader.screened == screened;
+        self.readers.iter().position(is_alike).unwrap_or_else(|| {
+            self.readers.push(Reader {
+                selector,
+                screened,
+                cursors: BTreeMap::new(),
+                again: BTreeSet::new(),
+                next_flow: 0,
+            });
+            self.readers.len() - 1
+        })
+    }
+
+    fn drop_if_unused(&mut self, reader: usize) {
         if self.flows.iter().all(|flow| flow.reader != reader) {
             self.readers.remove(reader);
             self.flows

@@ -27,6 +27,12 @@ impl Leader {
         let count = |mishap| self.mishaps.get(&(id, mishap)).copied().unwrap_or(0);
         let mut settings = resource::Queue {
             name: queue.name.to_string(),
+            vpn: self
+                .state
+                .definitions()
+                .vpn_names()
+                .nth(queue.vpn.0 as usize)?
+                .into(),
             ..(*queue.settings).clone()
         };
         if queue.kind != QueueKind::Administered {

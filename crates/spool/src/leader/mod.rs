@@ -17,7 +17,10 @@ use std::time::Duration;
 
 use bumpalo::Bump;
 use hashbrown::HashMap;
-use topicmesh_resource::{self as resource, DEAD_MESSAGE_QUEUE, QueueKind, Source};
+use topicmesh_message::VpnId;
+use topicmesh_resource::{
+    self as resource, DEAD_MESSAGE_QUEUE, DEFAULT_VPN, Definitions, QueueKind, Source,
+};
 
 pub use enqueue::{Enqueued, Obstacle, Publication, Refused, SessionLimits};
 pub use flows::{FlowId, Outcome};
@@ -54,7 +57,7 @@ pub struct Leader {
     condemned: VecDeque<(QueueId, Entry, DeadReason)>,
     /// Since the broker started, and since the last call of [`Leader::take_mishaps`].
     mishaps: HashMap<(QueueId, Mishap), u64>,
-    unreported: HashMap<(Arc<str>, Mishap), u64>,
+    unreported: HashMap<(VpnId, Arc<str>, Mishap), u64>,
     body: Vec<u8>,
     arena: Bump,
     targets: Vec<QueueId>,
@@ -95,31 +98,37 @@ impl Leader {
             arena: Bump::new(),
             targets: Vec::new(),
         };
-        if leader.state.queue_named(DEAD_MESSAGE_QUEUE).is_none() {
-            leader.put_queue(
-                QueueKind::Administered,
-                Source::Api,
-                resource::Queue::named(DEAD_MESSAGE_QUEUE),
-            );
-        }
-        let queues: Vec<_> = leader.state.queues_from("").map(|(id, _)| id).collect();
+        leader.add_dead_message_queue(VpnId::DEFAULT, DEFAULT_VPN);
+        let queues: Vec<_> = leader.state.queues().map(|(id, _)| id).collect();
         queues.into_iter().for_each(|queue| leader.touch(queue));
         leader
+    }
+
+    /// Replaces all resources but the queues, and gives each new VPN its dead message queue.
+    pub fn define(&mut self, definitions: Arc<Definitions>) {
+        self.state.execute(Command::Define(definitions.clone()));
+        for (name, vpn) in definitions.vpn_names().zip((0..).map(VpnId)) {
+            if definitions.has_vpn(name) {
+                self.add_dead_message_queue(vpn, name);
+            }
+        }
     }
 
     /// Creates a queue, or changes the settings of the one with that name.
     pub fn put_queue(
         &mut self,
+        vpn: VpnId,
         kind: QueueKind,
         source: Source,
         settings: resource::Queue,
     ) -> QueueId {
         let queue = self
             .state
-            .queue_named(&settings.name)
+            .queue_named(vpn, &settings.name)
             .unwrap_or(self.state.next_queue_id());
         self.state.execute(Command::PutQueue {
             queue,
+            vpn,
             kind,
             source,
             settings: Arc::new(settings),
@@ -173,10 +182,10 @@ impl Leader {
     }
 
     /// What befell how many messages on which queue, since the last call.
-    pub fn take_mishaps(&mut self) -> impl Iterator<Item = (Arc<str>, Mishap, u64)> {
+    pub fn take_mishaps(&mut self) -> impl Iterator<Item = (VpnId, Arc<str>, Mishap, u64)> {
         self.unreported
             .drain()
-            .map(|((queue, mishap), count)| (queue, mishap, count))
+            .map(|((vpn, queue, mishap), count)| (vpn, queue, mishap, count))
     }
 
     /// Has a queue offered to its consumers, because it or their credit has changed.
@@ -186,6 +195,13 @@ impl Leader {
             && !std::mem::replace(&mut dispatch.is_ready, true)
         {
             self.ready.push(Reverse((dispatch.last_turn, queue)));
+        }
+    }
+
+    fn add_dead_message_queue(&mut self, vpn: VpnId, vpn_name: &str) {
+        if self.state.queue_named(vpn, DEAD_MESSAGE_QUEUE).is_none() {
+            let settings = resource::Queue::dead_message_queue(vpn_name);
+            self.put_queue(vpn, QueueKind::Administered, Source::Api, settings);
         }
     }
 
@@ -208,9 +224,9 @@ impl Leader {
     }
 
     fn count(&mut self, queue: QueueId, mishap: Mishap) {
-        if let Some(name) = self.state.queue(queue).map(|queue| queue.name.clone()) {
+        if let Some((vpn, name)) = self.state.queue(queue).map(|it| (it.vpn, it.name.clone())) {
             *self.mishaps.entry((queue, mishap)).or_default() += 1;
-            *self.unreported.entry((name, mishap)).or_default() += 1;
+            *self.unreported.entry((vpn, name, mishap)).or_default() += 1;
         }
     }
 }

@@ -6,8 +6,9 @@ use std::sync::Arc;
 
 use arrayvec::ArrayVec;
 use topicmesh_resource as resource;
+use topicmesh_topic::Topic;
 
-use super::flows::{Dispatch, FlowId};
+use super::flows::{Dispatch, FlowId, Reader};
 use super::selection::selects;
 use super::{Leader, after};
 use crate::{DeadReason, Entry, Lane, MessageId, Millis, QueueId, Storage, Stored, decode_content};
@@ -23,6 +24,8 @@ pub trait Consumers {
     /// that changes to yes, the protocol calls [`Leader::wake`], unless it has just settled one of
     /// the flow's messages.
     fn has_credit(&mut self, flow: FlowId, unsettled: u32) -> bool;
+    /// Whether a [screened](Leader::screen) flow may have a message. If not, it stays for others.
+    fn may_have(&mut self, flow: FlowId, topic: Topic<'_>) -> bool;
     /// Takes a message, which must not leave the broker before the pending entry is committed.
     fn deliver(&mut self, flow: FlowId, delivery: Delivery<'_>) -> io::Result<()>;
 }
@@ -210,14 +213,17 @@ impl Leader {
         {
             return Ok(Verdict::Expired);
         }
-        if let Some(selector) = &pass.dispatch.readers[pass.reader].selector {
+        let Reader {
+            selector, screened, ..
+        } = &pass.dispatch.readers[pass.reader];
+        if selector.is_some() || screened.is_some() {
             self.arena.reset();
-            if !selects(
-                selector,
-                &decode_content(content, &self.arena)?,
-                &header,
-                failures,
-            ) {
+            let message = decode_content(content, &self.arena)?;
+            if selector
+                .as_ref()
+                .is_some_and(|it| !selects(it, &message, &header, failures))
+                || screened.is_some_and(|flow| !consumers.may_have(flow, message.topic))
+            {
                 return Ok(Verdict::Skip);
             }
         }

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use topicmesh_message::{Message, Property};
-use topicmesh_resource::{Policy, Source};
+use topicmesh_message::{Message, Property, VpnId};
+use topicmesh_resource::{Definitions, Size};
 use topicmesh_topic::{Index, Walk};
 
 #[derive(Default)]
@@ -16,23 +16,40 @@ pub(super) struct Handling<'a> {
     pub message_id: Option<&'a str>,
 }
 
+/// What the definitions say about storing a message, indexed when they change.
 #[derive(Default)]
 pub(super) struct Policies {
-    indexed: Arc<[(Policy, Source)]>,
-    /// Each policy's topics, held by its position.
-    index: Index<usize, ()>,
+    indexed: Arc<Definitions>,
+    /// By number.
+    vpns: Vec<VpnPolicies>,
     walk: Walk,
     matching: Vec<usize>,
 }
 
+#[derive(Default)]
+struct VpnPolicies {
+    /// Each policy's topics, held by its position.
+    index: Index<usize, ()>,
+    max_spool: Option<Size>,
+}
+
 impl Policies {
+    /// The quota of a VPN, as of the last [`handling`](Self::handling).
+    #[inline]
+    pub fn max_spool(&self, vpn: VpnId) -> Option<Size> {
+        self.vpns.get(vpn.0 as usize)?.max_spool
+    }
+
     /// Each matter is settled by the message, or else by the first policy that has a say in it.
     #[inline]
     pub fn handling<'a>(
         &mut self,
-        current: &Arc<[(Policy, Source)]>,
+        current: &Arc<Definitions>,
         message: &Message<'a>,
     ) -> Handling<'a> {
+        if !Arc::ptr_eq(&self.indexed, current) {
+            self.index(current);
+        }
         let mut handling = Handling::default();
         for &property in message.properties {
             match property {
@@ -44,9 +61,9 @@ impl Policies {
                 _ => {}
             }
         }
-        if !current.is_empty() {
-            self.find_matching(current, message);
-            for (policy, _) in self.matching.iter().map(|&at| &current[at]) {
+        if !current.policies.is_empty() {
+            self.find_matching(message);
+            for (policy, _) in self.matching.iter().map(|&at| &current.policies[at]) {
                 let level = |number: u8| {
                     message
                         .topic
@@ -63,20 +80,33 @@ impl Policies {
         handling
     }
 
-    fn find_matching(&mut self, current: &Arc<[(Policy, Source)]>, message: &Message<'_>) {
-        if !Arc::ptr_eq(&self.indexed, current) {
-            (self.indexed, self.index) = (current.clone(), Index::default());
-            for (at, (policy, _)) in current.iter().enumerate() {
-                policy
-                    .topics
-                    .iter()
-                    .for_each(|filter| _ = self.index.insert(filter, at, ()));
-            }
+    #[cold]
+    fn index(&mut self, current: &Arc<Definitions>) {
+        self.indexed = current.clone();
+        self.vpns = current
+            .vpn_names()
+            .map(|_| VpnPolicies::default())
+            .collect();
+        let number = |name: &str| current.vpn_id(name).expect("its VPN exists").0 as usize;
+        for (vpn, _) in &current.vpns {
+            self.vpns[number(&vpn.name)].max_spool = vpn.max_spool;
         }
-        let hits = self.index.matches(&[message.topic], &mut self.walk);
+        for (at, (policy, _)) in current.policies.iter().enumerate() {
+            let index = &mut self.vpns[number(&policy.vpn)].index;
+            policy
+                .topics
+                .iter()
+                .for_each(|filter| _ = index.insert(filter, at, ()));
+        }
+    }
+
+    fn find_matching(&mut self, message: &Message<'_>) {
         self.matching.clear();
-        self.matching
-            .extend(hits.flat_map(|(_, policies)| policies).map(|&(at, ())| at));
+        if let Some(vpn) = self.vpns.get(message.vpn.0 as usize) {
+            let hits = vpn.index.matches(&[message.topic], &mut self.walk);
+            self.matching
+                .extend(hits.flat_map(|(_, policies)| policies).map(|&(at, ())| at));
+        }
         self.matching.sort_unstable();
     }
 }

@@ -11,10 +11,11 @@ use std::sync::Arc;
 use std::{io, mem};
 
 use hashbrown::HashMap;
-use topicmesh_resource::{Policy, Source};
+use topicmesh_message::VpnId;
+use topicmesh_resource::Definitions;
 
 pub use queue::Queue;
-pub use session::{SESSION_PREFIX, Session};
+pub use session::{Session, session_name};
 pub use snapshot::Snapshot;
 
 use crate::codec::{Reader, Undecodable};
@@ -26,12 +27,21 @@ use table::Table;
 #[derive(Default)]
 pub struct State {
     durable: Durable,
-    by_name: BTreeMap<Arc<str>, QueueId>,
+    /// By number.
+    vpns: Vec<Holdings>,
     digests: Digests,
     /// The commands executed since the last entry was taken.
     pending: Vec<u8>,
     /// The messages whose offsets count from the start of an entry that has not been placed.
     unplaced: Vec<MessageId>,
+}
+
+/// What one VPN has.
+#[derive(Default)]
+struct Holdings {
+    queues: BTreeMap<Arc<str>, QueueId>,
+    /// The sum of their sizes.
+    bytes: u64,
 }
 
 /// Copy-on-write throughout, so that a checkpoint can be written while the state moves on.
@@ -42,7 +52,7 @@ struct Durable {
     table: Table,
     queues: HashMap<QueueId, Arc<Queue>>,
     sessions: HashMap<QueueId, Arc<Session>>,
-    policies: Arc<[(Policy, Source)]>,
+    definitions: Arc<Definitions>,
 }
 
 impl State {
@@ -98,18 +108,36 @@ impl State {
         self.durable.queues.get(&id).map(|queue| &**queue)
     }
 
-    /// The number of the queue with this name.
-    pub fn queue_named(&self, name: &str) -> Option<QueueId> {
-        self.by_name.get(name).copied()
+    /// The number of a VPN's queue with this name.
+    pub fn queue_named(&self, vpn: VpnId, name: &str) -> Option<QueueId> {
+        self.vpns.get(vpn.0 as usize)?.queues.get(name).copied()
     }
 
-    /// The queues in order of name, from the first whose name is not before `name`.
-    pub fn queues_from(&self, name: &str) -> impl Iterator<Item = (QueueId, &Queue)> + use<'_> {
-        let ids = self
-            .by_name
-            .range(Arc::<str>::from(name)..)
-            .map(|(_, &id)| id);
-        ids.map(|id| (id, &*self.durable.queues[&id]))
+    /// A VPN's queues in order of name, from the first whose name is not before `name`.
+    pub fn queues_from(
+        &self,
+        vpn: VpnId,
+        name: &str,
+    ) -> impl Iterator<Item = (QueueId, &Queue)> + use<'_> {
+        let named = self
+            .vpns
+            .get(vpn.0 as usize)
+            .map(|vpn| vpn.queues.range(Arc::<str>::from(name)..));
+        named
+            .into_iter()
+            .flatten()
+            .map(|(_, &id)| (id, &*self.durable.queues[&id]))
+    }
+
+    /// Every queue, in order of VPN and name.
+    pub fn queues(&self) -> impl Iterator<Item = (QueueId, &Queue)> {
+        (0..self.vpns.len() as u32).flat_map(|vpn| self.queues_from(VpnId(vpn), ""))
+    }
+
+    /// The sum of the sizes of a VPN's queues.
+    #[inline]
+    pub fn spooled_bytes(&self, vpn: VpnId) -> u64 {
+        self.vpns.get(vpn.0 as usize).map_or(0, |vpn| vpn.bytes)
     }
 
     /// The session that owns this queue.
@@ -117,9 +145,10 @@ impl State {
         self.durable.sessions.get(&id).map(|session| &**session)
     }
 
-    /// The policies, in the order in which they apply.
-    pub fn policies(&self) -> &Arc<[(Policy, Source)]> {
-        &self.durable.policies
+    /// Every resource but the queues.
+    #[inline]
+    pub fn definitions(&self) -> &Arc<Definitions> {
+        &self.durable.definitions
     }
 
     /// Whether this digest of a message id is among those remembered.
@@ -161,7 +190,7 @@ impl State {
     /// Drops a message that cannot be read, without a command, and names the queues that held it.
     pub fn forget(&mut self, id: MessageId) -> Vec<String> {
         let held = self
-            .queues_from("")
+            .queues()
             .filter_map(|(number, queue)| Some((number, queue.find(id)?, queue.name.to_string())));
         let held: Vec<_> = held.collect();
         held.iter()
@@ -214,29 +243,32 @@ impl State {
             }
             Command::PutQueue {
                 queue,
+                vpn,
                 kind,
                 source,
                 settings,
             } => {
                 self.add_queue(
                     queue,
-                    Queue::new(settings.name.as_str().into(), kind, source, settings),
+                    Queue::new(vpn, settings.name.as_str().into(), kind, source, settings),
                 );
             }
             Command::DeleteQueue { queue } => self.delete_queue(queue),
-            Command::SetPolicies(policies) => self.durable.policies = policies,
+            Command::Define(definitions) => self.durable.definitions = definitions,
             Command::Remember(digest) => self.digests.insert(digest),
             Command::CreateSession {
                 queue,
-                client,
+                vpn,
+                name,
                 inbox,
             } => {
-                self.add_queue(queue, session::queue_for(client));
+                self.add_queue(queue, session::queue_for(vpn, name));
                 self.durable
                     .sessions
                     .insert(queue, Arc::new(Session::new(inbox)));
             }
             Command::SetExpiry { queue, .. }
+            | Command::SetLogin { queue, .. }
             | Command::SetWill { queue, .. }
             | Command::Subscribe { queue, .. }
             | Command::Exchange { queue, .. } => {
@@ -276,17 +308,23 @@ impl State {
     #[inline]
     fn change_queue(&mut self, id: QueueId, change: impl FnOnce(&mut Queue, &mut Table)) {
         if let Some(queue) = self.durable.queues.get_mut(&id) {
-            change(Arc::make_mut(queue), &mut self.durable.table);
+            let (queue, vpns) = (Arc::make_mut(queue), &mut self.vpns);
+            let others = vpns[queue.vpn.0 as usize].bytes - queue.bytes();
+            change(queue, &mut self.durable.table);
+            vpns[queue.vpn.0 as usize].bytes = others + queue.bytes();
         }
     }
 
     fn add_queue(&mut self, id: QueueId, queue: Queue) {
         // Only after a repair can the name be taken: the deletion was in a part that was lost.
-        if let Some(stale) = self.queue_named(&queue.name) {
+        if let Some(stale) = self.queue_named(queue.vpn, &queue.name) {
             self.delete_queue(stale);
         }
         self.durable.next_queue = self.durable.next_queue.max(id.0 + 1);
-        self.by_name.insert(queue.name.clone(), id);
+        let vpn = queue.vpn.0 as usize;
+        self.vpns
+            .resize_with(self.vpns.len().max(vpn + 1), Holdings::default);
+        self.vpns[vpn].queues.insert(queue.name.clone(), id);
         self.durable.queues.insert(id, Arc::new(queue));
     }
 
@@ -294,7 +332,7 @@ impl State {
         self.change_queue(id, Queue::purge);
         self.durable.sessions.remove(&id);
         if let Some(queue) = self.durable.queues.remove(&id) {
-            self.by_name.remove(&queue.name);
+            self.vpns[queue.vpn.0 as usize].queues.remove(&queue.name);
         }
     }
 }

@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use roaring::RoaringTreemap;
-use topicmesh_message::MAX_PRIORITY;
+use topicmesh_message::{MAX_PRIORITY, VpnId};
 use topicmesh_resource::{self as resource, QueueKind, Source};
 
 use super::table::{PAGE, Table};
@@ -16,6 +16,8 @@ use crate::{Entry, Header, Lane, MessageId, Millis};
 /// One queue's settings and contents.
 #[derive(Clone)]
 pub struct Queue {
+    /// The VPN that it is in.
+    pub vpn: VpnId,
     /// Its name. That in `settings` may be another, since sessions share their settings.
     pub name: Arc<str>,
     /// What it exists for.
@@ -44,12 +46,14 @@ pub(crate) struct Stretch {
 
 impl Queue {
     pub(super) fn new(
+        vpn: VpnId,
         name: Arc<str>,
         kind: QueueKind,
         source: Source,
         settings: Arc<resource::Queue>,
     ) -> Self {
         Self {
+            vpn,
             name,
             kind,
             source,
@@ -61,6 +65,11 @@ impl Queue {
             alarms: BTreeMap::new(),
             alarms_by_time: BTreeSet::new(),
         }
+    }
+
+    /// The client id, if it is a session's.
+    pub fn client_id(&self) -> &str {
+        self.name.split_once('/').map_or("", |(_, id)| id)
     }
 
     /// How many messages it holds, including those delivered and not yet settled.
@@ -226,6 +235,7 @@ impl Queue {
             table.release(MessageId(id));
         }
         *self = Self::new(
+            self.vpn,
             self.name.clone(),
             self.kind,
             self.source,

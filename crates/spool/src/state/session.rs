@@ -3,17 +3,26 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, LazyLock};
 
-use topicmesh_resource::{self as resource, QueueKind, Source};
+use topicmesh_message::VpnId;
+use topicmesh_resource::{self as resource, Login, QueueKind, Source};
+use topicmesh_topic::escape_level;
 
 use super::queue::Queue;
 use crate::{Command, Exchange, MessageId, Millis, QueueId, StoredSubscription};
 
-/// What comes before the client id in the name of a session's queue.
-pub const SESSION_PREFIX: &str = "#session/";
+/// The name of a session's queue. Two users' sessions are apart, whatever their client ids.
+pub fn session_name(user: Option<&str>, client_id: &str) -> String {
+    match user {
+        None => format!("#session/{client_id}"),
+        Some(user) => format!("#session:{}/{client_id}", escape_level(user)),
+    }
+}
 
 /// A client's state that can outlast its connection.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Session {
+    /// Who last logged in to it, unless it is anonymous.
+    pub login: Option<Login>,
     /// The unguessable part of its inbox topic.
     pub inbox: [u8; 16],
     /// For how many seconds it outlasts a connection. `u32::MAX` is for ever.
@@ -32,16 +41,17 @@ pub struct Session {
     pub released: BTreeSet<u16>,
 }
 
-pub(super) fn queue_for(client: &str) -> Queue {
+pub(super) fn queue_for(vpn: VpnId, name: &str) -> Queue {
     static SETTINGS: LazyLock<Arc<resource::Queue>> = LazyLock::new(|| {
         // The client's Receive Maximum is the only window.
         Arc::new(resource::Queue {
             max_unacknowledged: u16::MAX.into(),
-            ..resource::Queue::named(SESSION_PREFIX)
+            ..resource::Queue::named("#session")
         })
     });
     Queue::new(
-        [SESSION_PREFIX, client].concat().into(),
+        vpn,
+        name.into(),
         QueueKind::Session,
         Source::Api,
         SETTINGS.clone(),
@@ -87,6 +97,7 @@ impl Session {
                 subscription: None,
                 ..
             } => _ = self.subscriptions.remove(key),
+            Command::SetLogin { login, .. } => self.login = Some(login),
             Command::Exchange { packet, step, .. } => self.exchange(packet, step),
             _ => unreachable!("not a command for a session"),
         }
@@ -129,6 +140,11 @@ impl Session {
             Command::SetWill { queue, will },
         ]
         .into_iter()
+        .chain(
+            self.login
+                .clone()
+                .map(|login| Command::SetLogin { queue, login }),
+        )
         .chain(subscriptions)
         .chain(steps.map(move |(packet, step)| Command::Exchange {
             queue,

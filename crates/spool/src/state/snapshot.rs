@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use super::digests::Chunks;
-use super::{Durable, SESSION_PREFIX, State};
+use super::{Durable, State};
 use crate::codec::{Reader, Undecodable, Writer, undecodable};
 use crate::{Command, QueueId};
 
@@ -57,6 +57,9 @@ impl State {
                 _ => return Err(undecodable("unknown record in a checkpoint")),
             }
         }
+        for queue in state.durable.queues.values() {
+            state.vpns[queue.vpn.0 as usize].bytes += queue.bytes();
+        }
         Ok(state)
     }
 }
@@ -70,7 +73,7 @@ impl Snapshot {
             body.number(durable.next_queue);
         })?;
         record(out, COMMANDS, |body| {
-            Command::SetPolicies(durable.policies.clone()).encode(body)
+            Command::Define(durable.definitions.clone()).encode(body)
         })?;
         let mut ids: Vec<_> = durable.queues.keys().copied().collect();
         ids.sort_unstable();
@@ -102,16 +105,18 @@ impl Snapshot {
             let (kind, source, settings) = (queue.kind, queue.source, queue.settings.clone());
             return Command::PutQueue {
                 queue: id,
+                vpn: queue.vpn,
                 kind,
                 source,
                 settings,
             }
             .encode(out);
         };
-        let client = &queue.name[SESSION_PREFIX.len()..];
+
         Command::CreateSession {
             queue: id,
-            client,
+            vpn: queue.vpn,
+            name: &queue.name,
             inbox: session.inbox,
         }
         .encode(out);

@@ -82,7 +82,12 @@ impl Rig {
     /// Creates or changes a queue, from its settings as the API takes them.
     pub fn queue(&mut self, settings: Value) -> QueueId {
         let settings = serde_json::from_value(settings).unwrap();
-        (self.leader).put_queue(QueueKind::Administered, Source::Api, settings)
+        (self.leader).put_queue(
+            VpnId::DEFAULT,
+            QueueKind::Administered,
+            Source::Api,
+            settings,
+        )
     }
 
     pub fn status(&self, queue: QueueId) -> QueueStatus {
@@ -213,6 +218,10 @@ impl Storage for Log {
 impl Consumers for Takers {
     fn has_credit(&mut self, _: FlowId, _: u32) -> bool {
         self.credit.pop_front().unwrap_or(true)
+    }
+
+    fn may_have(&mut self, _: FlowId, _: Topic<'_>) -> bool {
+        true
     }
 
     fn deliver(&mut self, flow: FlowId, delivery: Delivery<'_>) -> io::Result<()> {

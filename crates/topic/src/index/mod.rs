@@ -22,6 +22,7 @@ pub struct Index<K, V> {
     tree: Tree<(K, V)>,
     /// For each holder, the nodes that it subscribes at and its position among their entries.
     holdings: HashMap<K, HashMap<NodeId, u32>>,
+    total: usize,
 }
 
 impl<K, V> Default for Index<K, V> {
@@ -29,6 +30,7 @@ impl<K, V> Default for Index<K, V> {
         Self {
             tree: Tree::new(),
             holdings: HashMap::new(),
+            total: 0,
         }
     }
 }
@@ -43,6 +45,7 @@ impl<K: Copy + Eq + Hash, V> Index<K, V> {
         let position = *holding.entry(node).or_insert(end);
         if position == end {
             entries.push((holder, value));
+            self.total += 1;
             return None;
         }
         let (_, old) = &mut entries.as_mut_slice()[position as usize];
@@ -61,6 +64,11 @@ impl<K: Copy + Eq + Hash, V> Index<K, V> {
     /// How many subscriptions `holder` has.
     pub fn count(&self, holder: K) -> usize {
         self.holdings.get(&holder).map_or(0, HashMap::len)
+    }
+
+    /// How many subscriptions all holders have.
+    pub fn total(&self) -> usize {
+        self.total
     }
 
     /// Removes a subscription, and returns its value.
@@ -100,6 +108,7 @@ impl<K: Copy + Eq + Hash, V> Index<K, V> {
             holding.insert(node, position);
         }
         self.tree.prune(node);
+        self.total -= 1;
         value
     }
 

@@ -116,6 +116,24 @@ impl<E> Tree<E> {
         })
     }
 
+    /// The filter that ends at a node.
+    pub fn levels(&self, mut id: NodeId) -> Vec<Level<'_>> {
+        let mut levels = Vec::new();
+        while let Some(parent) = self.node(id).parent {
+            let (above, label) = (self.node(parent), &*self.node(id).label);
+            levels.extend(match Some(id) {
+                link if link == above.hub => None,
+                link if link == above.any => Some(Level::Any),
+                link if link == above.rest => Some(Level::Rest),
+                _ if self.prefix_lengths.contains_key(&parent) => Some(Level::Prefix(label)),
+                _ => Some(Level::Literal(label)),
+            });
+            id = parent;
+        }
+        levels.reverse();
+        levels
+    }
+
     /// The node at the end of a filter, made if need be.
     pub fn grow<'a>(&mut self, levels: impl Iterator<Item = Level<'a>>) -> NodeId {
         levels.fold(ROOT, |at, level| match level {

@@ -8,6 +8,7 @@ use std::mem;
 
 use super::Index;
 use super::tree::{EdgeHash, NodeId, ROOT, Tree};
+use crate::filter::Filter;
 use crate::topic::Topic;
 
 /// Working space for [`Index::matches`]. Reusing one makes matching free of allocation.
@@ -63,6 +64,17 @@ impl<K, V> Index<K, V> {
                 self.tree.node(hit.node).entries.as_slice(),
             )
         })
+    }
+
+    /// Like [`matches`](Self::matches) for one topic, with the filter of each set of subscriptions.
+    pub fn explain(&self, topic: Topic<'_>) -> Vec<(Filter<'static>, &[(K, V)])> {
+        let mut walk = Walk::default();
+        walk.run(&self.tree, &[topic]);
+        let explained = walk.hits.iter().filter_map(|hit| {
+            let filter = Filter::of_levels(&self.tree.levels(hit.node))?;
+            Some((filter, self.tree.node(hit.node).entries.as_slice()))
+        });
+        explained.collect()
     }
 }
 

@@ -1,0 +1,96 @@
+//! A connected client's rights, which the spool's thread replaces when definitions change.
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+
+use parking_lot::Mutex;
+use topicmesh_access::{Proof, Rights};
+use topicmesh_topic::Topic;
+
+use crate::client::Client;
+use crate::events::Subject;
+use crate::node::Node;
+
+/// Subscribing to this brings one message, whose payload is the client's inbox topic.
+pub const REPLY_TO: &str = "$SYS/client/reply-to";
+
+pub struct Clearance {
+    pub proof: Proof,
+    rights: Mutex<Arc<Rights>>,
+    /// Whether a subscription may attract what the rights bar. Until then, delivery checks nothing.
+    is_screened: AtomicBool,
+    /// Whether the rights have been replaced since the client's shard last took them.
+    is_new: AtomicBool,
+}
+
+/// What delivery must check each message against.
+pub struct Screen(Arc<Rights>);
+
+impl Clearance {
+    pub fn new(proof: Proof, rights: Rights) -> Self {
+        Self {
+            proof,
+            rights: Mutex::new(Arc::new(rights)),
+            is_screened: AtomicBool::new(false),
+            is_new: AtomicBool::new(false),
+        }
+    }
+
+    pub fn rights(&self) -> Arc<Rights> {
+        self.rights.lock().clone()
+    }
+
+    /// Brings the shard's own copy up to date.
+    #[inline]
+    pub fn refresh(&self, copy: &mut Arc<Rights>) {
+        if self.is_new.load(SeqCst) {
+            self.is_new.store(false, SeqCst);
+            *copy = self.rights();
+        }
+    }
+
+    pub fn replace(&self, rights: Rights) {
+        let mut current = self.rights.lock();
+        if !rights.receives_as_much_as(&current) {
+            self.begin_screening();
+        }
+        *current = Arc::new(rights);
+        self.is_new.store(true, SeqCst);
+    }
+
+    pub fn begin_screening(&self) {
+        self.is_screened.store(true, SeqCst);
+    }
+
+    #[inline]
+    pub fn screen(&self) -> Option<Screen> {
+        self.is_screened.load(SeqCst).then(|| Screen(self.rights()))
+    }
+
+    #[inline]
+    pub fn may_receive(&self, topic: Topic<'_>) -> bool {
+        self.screen().is_none_or(|screen| screen.passes(topic))
+    }
+}
+
+impl Screen {
+    #[inline]
+    pub fn passes(&self, topic: Topic<'_>) -> bool {
+        self.0.may_receive(topic) || topic.as_str() == REPLY_TO
+    }
+
+    /// Reports messages that did not pass. `topic` is that of one of them.
+    #[cold]
+    pub fn report(&self, node: &Node, client: &Client, count: u64, topic: Topic<'_>) {
+        let detail = fmt::from_fn(|f| {
+            let rule = self.0.withholding_rule(topic).unwrap_or_default();
+            write!(f, "{count} messages were withheld: {rule}")
+        });
+        // An event that is withheld must not raise another for the same subscription to attract.
+        match topic.first_level() {
+            "#LOG" => node.tallies.add_quietly("MESSAGE_WITHHELD", count),
+            _ => node.report("MESSAGE_WITHHELD", count, Subject::Client(client), &detail),
+        }
+    }
+}

@@ -1,0 +1,175 @@
+//! Administration. Each call is a task for the spool's thread, and returns once it is committed.
+
+mod explain;
+mod queues;
+mod resources;
+
+use std::fmt::Display;
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use tokio::sync::oneshot;
+use topicmesh_access::{Rights, Unwelcome, Vpn};
+use topicmesh_message::VpnId;
+use topicmesh_replica::Backup;
+use topicmesh_resource::{Invalid, Role};
+
+use super::engine::{Engine, Round};
+use crate::admission::Refusal;
+use crate::broker::Broker;
+use crate::events::Subject;
+use crate::login::Credentials;
+use crate::node::Node;
+
+pub use explain::Publisher;
+
+/// A handle for managing a broker, within the rights of one caller.
+#[derive(Clone)]
+pub struct Admin {
+    node: Arc<Node>,
+    rights: Rights,
+    /// What the audit calls the caller, and where it is.
+    name: Arc<str>,
+    address: Option<SocketAddr>,
+    /// The VPN whose queues are meant, if not the caller's own.
+    vpn: Option<String>,
+}
+
+/// Why an administrative call did nothing.
+#[derive(Debug, thiserror::Error)]
+#[allow(missing_docs, reason = "the messages say it")]
+pub enum AdminError {
+    #[error(transparent)]
+    Invalid(#[from] Invalid),
+    #[error(transparent)]
+    Refused(#[from] Refusal),
+    #[error("{0} may not do that: it needs {1}")]
+    Forbidden(Arc<str>, String),
+    #[error("there is no {0} named {1}")]
+    NotFound(&'static str, String),
+    #[error("a queue named {0} exists already")]
+    Exists(String),
+    #[error("the broker's disk is full; consume or purge messages, or free some space")]
+    DiskFull,
+    #[error("the broker is stopping")]
+    Stopped,
+}
+
+type Result<T> = std::result::Result<T, AdminError>;
+
+impl Broker {
+    /// The handle of the process itself, which may do everything.
+    pub fn admin(&self) -> Admin {
+        Admin {
+            node: self.node.clone(),
+            rights: self.node.logins.directory().administrator(),
+            name: "(the broker's process)".into(),
+            address: None,
+            vpn: None,
+        }
+    }
+
+    /// The handle of a caller at `address` that has shown the admin token.
+    pub fn admin_by_token(&self, address: SocketAddr) -> Admin {
+        Admin {
+            name: "(the admin token)".into(),
+            address: Some(address),
+            ..self.admin()
+        }
+    }
+
+    /// Logs a caller in. One without credentials is let in only if it may do everything.
+    pub async fn log_in(
+        &self,
+        credentials: Credentials,
+        address: SocketAddr,
+    ) -> std::result::Result<Admin, Refusal> {
+        let proof = self.node.prove(credentials, address).await?;
+        let rights = match self
+            .node
+            .logins
+            .directory()
+            .identify(&proof, address.ip(), None)
+        {
+            Ok(rights) if rights.user().is_some() || rights.role() == Role::Admin => rights,
+            Ok(_) | Err(Unwelcome::Anonymous) => return Err(Refusal::AnonymousAdministrator),
+            Err(unwelcome) => return Err(unwelcome.into()),
+        };
+        Ok(Admin {
+            name: rights.user().cloned().unwrap_or("(anonymous)".into()),
+            address: Some(address),
+            rights,
+            ..self.admin()
+        })
+    }
+}
+
+impl Admin {
+    /// The same caller, speaking of the queues of another VPN than its own.
+    pub fn within(self, vpn: Option<String>) -> Self {
+        Self { vpn, ..self }
+    }
+
+    /// Everything committed so far, to be written out on another thread.
+    pub async fn backup(&self) -> Result<Backup> {
+        self.require(Role::Admin)?;
+        if self.rights.scope().is_some() {
+            return Err(self.forbidden("a role that is not confined to one VPN"));
+        }
+        self.run(|admin, engine, round| {
+            engine.commit()?;
+            let backup = engine.store.backup(&mut engine.leader.state);
+            admin.audit(VpnId::DEFAULT, "take a backup", round);
+            backup.map(Ok).map_err(io::Error::other)
+        })
+        .await
+    }
+
+    fn vpn(&self) -> Result<Arc<Vpn>> {
+        let name = self
+            .vpn
+            .as_ref()
+            .unwrap_or(&self.rights.vpn().settings.name);
+        if self.rights.scope().is_some_and(|scope| scope != name) {
+            return Err(self.forbidden("a role that is not confined to its own VPN"));
+        }
+        let found = self.node.logins.directory().vpn_named(name).cloned();
+        found.ok_or_else(|| AdminError::NotFound("VPN", name.clone()))
+    }
+
+    fn require(&self, role: Role) -> Result<()> {
+        let needed = || self.forbidden(format_args!("the role {role}"));
+        (self.rights.role() >= role)
+            .then_some(())
+            .ok_or_else(needed)
+    }
+
+    fn forbidden(&self, need: impl Display) -> AdminError {
+        AdminError::Forbidden(self.name.clone(), need.to_string())
+    }
+
+    /// Records a deed, once it is committed.
+    fn audit(&self, vpn: VpnId, deed: impl Display, round: &mut Round<'_>) {
+        let (name, address, deed) = (self.name.clone(), self.address, deed.to_string());
+        round.on_commit(move |engine| {
+            engine
+                .node
+                .audit(Subject::Administrator(vpn, &name, address), &deed);
+        });
+    }
+
+    /// The outer error is a failure of storage, which stops the broker.
+    async fn run<T: Send + 'static>(
+        &self,
+        task: impl FnOnce(&Self, &mut Engine, &mut Round<'_>) -> io::Result<Result<T>> + Send + 'static,
+    ) -> Result<T> {
+        let ((sender, outcome), admin) = (oneshot::channel(), self.clone());
+        self.node.spool.assign(Box::new(move |engine, round| {
+            let outcome = task(&admin, engine, round)?;
+            round.on_commit(move |_| _ = sender.send(outcome));
+            Ok(())
+        }));
+        outcome.await.unwrap_or(Err(AdminError::Stopped))
+    }
+}

@@ -1,0 +1,100 @@
+//! Making a change of rights reach the connections and sessions that exist already.
+
+use std::sync::Arc;
+
+use topicmesh_access::{Directory, Unwelcome};
+use topicmesh_resource::{Definitions, QueueKind};
+
+use super::engine::Engine;
+use crate::admission::Refusal;
+use crate::client::Client;
+use crate::ending::Ending;
+
+impl Engine {
+    pub(super) fn restore_access(&mut self) {
+        let stored = self.leader.state.definitions();
+        if self.node.settings.is_secured && !stored.is_secured {
+            let secured = Definitions {
+                is_secured: true,
+                ..Definitions::clone(stored)
+            };
+            self.leader.define(secured.into());
+        }
+        self.adopt_definitions();
+    }
+
+    /// Judges everybody by the definitions that the state has now.
+    pub(super) fn review_access(&mut self) {
+        let directory = self.adopt_definitions();
+        let clients: Vec<_> = self.node.routes.read().clients().cloned().collect();
+        for client in &clients {
+            let reviewed = self.review_client(client, &directory);
+            let presence = self.presences.clients.get(&client.session);
+            if let Some(flow) = presence.and_then(|presence| presence.session) {
+                self.note_login(client, flow.queue);
+            }
+            // A parcel that was begun under the old rights must be out before we answer.
+            drop(client.egress.lock());
+            if let Err(refusal) = reviewed {
+                client
+                    .outlet
+                    .request_end(&self.node, Ending::Revoked(refusal));
+            }
+        }
+        let sessions = self
+            .leader
+            .state
+            .queues()
+            .filter(|(_, it)| it.kind == QueueKind::Session);
+        let sessions: Vec<_> = sessions.map(|(id, _)| id).collect();
+        sessions
+            .into_iter()
+            .for_each(|session| self.govern(session));
+    }
+
+    /// Disconnects whoever is reading a queue that it may no longer read.
+    pub(super) fn review_consumers(&mut self) {
+        let bound = self
+            .presences
+            .clients
+            .values()
+            .filter(|it| !it.bindings.is_empty());
+        let clients: Vec<_> = bound.map(|presence| presence.client.clone()).collect();
+        for client in clients {
+            if let Err(refusal) = self.check_bindings(&client) {
+                client
+                    .outlet
+                    .request_end(&self.node, Ending::Revoked(refusal));
+            }
+        }
+    }
+
+    fn adopt_definitions(&self) -> Arc<Directory> {
+        let definitions = self.leader.state.definitions().clone();
+        self.node
+            .logins
+            .adopt(definitions, &self.node.settings.openness);
+        self.node.logins.directory()
+    }
+
+    fn review_client(&self, client: &Client, directory: &Directory) -> Result<(), Refusal> {
+        let (clearance, name) = (&client.clearance, Some(client.name.clone()));
+        let found = directory.identify(&clearance.proof, client.outlet.peer.ip(), name);
+        let rights = found.and_then(|rights| {
+            let is_same = rights.vpn().id == client.vpn && rights.user() == client.user.as_ref();
+            is_same.then_some(rights).ok_or(Unwelcome::Revoked)
+        });
+        // What it sends before its connection closes, and its will, must be refused too.
+        clearance.replace(
+            rights
+                .clone()
+                .unwrap_or_else(|_| clearance.rights().revoked()),
+        );
+        let (rights, mut routes) = (rights?, self.node.routes.write());
+        routes.manage_client(client, false);
+        let admitted = routes
+            .share_names(client)
+            .try_for_each(|name| rights.admit_share(name));
+        admitted.map_err(Refusal::SubscriptionBarred)
+    }
+}

@@ -1,0 +1,98 @@
+//! Keeping barred messages out of the queues that clients' subscriptions feed.
+//!
+//! Delivery checks again, since a right can be revoked while a message waits.
+
+use topicmesh_access::Rights;
+use topicmesh_resource::{QueueKind, UserSubscription};
+use topicmesh_spool::{Queue, QueueId};
+use topicmesh_topic::Topic;
+
+use super::engine::Engine;
+use crate::client::Owner;
+
+impl Engine {
+    /// Whether any queue may attract what it must not take.
+    #[inline]
+    pub(super) fn is_screening(&self) -> bool {
+        !(self.screens.is_empty() && self.extended.is_empty())
+    }
+
+    /// Whether somebody whose subscription has attracted a message to a queue may receive it.
+    pub(super) fn may_hold(&self, id: QueueId, topic: Topic<'_>) -> bool {
+        let passes = |session: &QueueId| {
+            self.screens
+                .get(session)
+                .is_none_or(|it| it.may_receive(topic))
+        };
+        match self.leader.state.queue(id) {
+            Some(queue) if self.extended.contains(&id) => {
+                let (own, added) = (
+                    &queue.settings.subscriptions,
+                    &queue.settings.user_subscriptions,
+                );
+                own.iter()
+                    .any(|it| !it.is_exception && it.filter.matches(topic))
+                    || added.iter().any(|it| self.brings(it, queue, topic))
+            }
+            Some(queue) if queue.kind == QueueKind::Session => passes(&id),
+            _ => self
+                .members
+                .get(&id)
+                .is_none_or(|members| members.iter().any(passes)),
+        }
+    }
+
+    /// The rights that the user of a session has now, unless its VPN has gone.
+    pub(super) fn rights_of(&self, session: QueueId) -> Option<Rights> {
+        let (queue, session) = self
+            .leader
+            .state
+            .queue(session)
+            .zip(self.leader.state.session(session))?;
+        let directory = self.node.logins.directory();
+        directory.recall(
+            queue.vpn,
+            session.login.as_ref(),
+            Some(queue.client_id().into()),
+        )
+    }
+
+    pub(super) fn owner_of(&self, session: QueueId) -> Option<Owner> {
+        let (queue, session) = self
+            .leader
+            .state
+            .queue(session)
+            .zip(self.leader.state.session(session))?;
+        let user = session.login.as_ref().map(|login| login.user.clone());
+        Some((queue.vpn, user, queue.client_id().into()))
+    }
+
+    /// Has a session attract what its user's rights now say.
+    pub(super) fn govern(&mut self, session: QueueId) {
+        self.screens.remove(&session);
+        let Some(rights) = self.rights_of(session) else {
+            return;
+        };
+        // A clean client has its managed subscriptions in its own name.
+        let connected = self.presences.by_session.get(&session);
+        if connected.is_none_or(|client| self.presences.clients[client].is_stored) {
+            let mut routes = self.node.routes.write();
+            routes.manage_session(rights.vpn().id, session, rights.managed_subscriptions());
+        }
+        if rights.has_barred_topics() {
+            self.screens.insert(session, rights);
+        }
+    }
+
+    fn brings(&self, added: &UserSubscription, queue: &Queue, topic: Topic<'_>) -> bool {
+        let rights = || {
+            self.node
+                .logins
+                .directory()
+                .recall(queue.vpn, Some(&added.by), None)
+        };
+        !added.subscription.is_exception
+            && added.subscription.filter.matches(topic)
+            && rights().is_some_and(|rights| rights.may_receive(topic))
+    }
+}

@@ -1,0 +1,100 @@
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::{Invalid, Resource, ResourceKind, Role, Template, Terms, spelling};
+
+/// Everybody whose certificate or token fits, so that they need no `[[user]]` each.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Group {
+    /// What identifies it.
+    #[serde(deserialize_with = "spelling::name")]
+    pub name: String,
+    /// The VPN that it selects.
+    #[serde(default = "spelling::default_vpn", deserialize_with = "spelling::vpn")]
+    pub vpn: String,
+    /// The ACL profile. Without one, every topic of the VPN may be used.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub acl: Option<String>,
+    /// What may be done besides messaging.
+    #[serde(default)]
+    pub role: Role,
+    /// Whether the role holds only within the VPN.
+    #[serde(default, skip_serializing_if = "spelling::is_default")]
+    pub confined: bool,
+    /// What is received without subscribing.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub subscriptions: Vec<Template>,
+    /// What its members' client certificates say.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub certificate: Option<CertificatePattern>,
+    /// The issuer of its members' tokens.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub issuer: Option<String>,
+    /// What each of these claims of a token must be, or hold.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub claims: BTreeMap<String, serde_json::Value>,
+}
+
+/// Each field that is given must be in the certificate. A last `*` stands for any ending.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct CertificatePattern {
+    /// The subject's CN.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub common_name: Option<String>,
+    /// An O of the subject.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub organization: Option<String>,
+    /// An OU of the subject.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub organizational_unit: Option<String>,
+    /// A DNS name, URI or e-mail address among the subject's alternative names.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub alternative_name: Option<String>,
+}
+
+impl Group {
+    /// What it is given.
+    pub fn terms(&self) -> Terms<'_> {
+        Terms {
+            vpn: &self.vpn,
+            acl: self.acl.as_deref(),
+            role: self.role,
+            is_confined: self.confined,
+            subscriptions: &self.subscriptions,
+        }
+    }
+}
+
+impl Resource for Group {
+    const KIND: ResourceKind = ResourceKind::Group;
+
+    fn name(&self) -> String {
+        self.name.clone()
+    }
+
+    fn vpn(&self) -> &str {
+        &self.vpn
+    }
+
+    fn check(&self) -> Result<(), Invalid> {
+        let is_compound = |value: &serde_json::Value| value.is_array() || value.is_object();
+        self.refuse(match (&self.certificate, &self.issuer) {
+            (None, None) | (Some(_), Some(_)) => Some("it needs either `certificate` or `issuer`"),
+            (Some(_), None) if !self.claims.is_empty() => Some("only tokens have `claims`"),
+            _ if self.claims.values().any(is_compound) => Some(
+                "a claim's value is text, a number or a boolean; put the name of a nested claim \
+                 in quotes, as in \"realm_access.roles\"",
+            ),
+            _ => self.terms().fault(),
+        })
+    }
+
+    /// All VPNs share the client CA.
+    fn reaches_further(&self) -> bool {
+        self.certificate.is_some() || self.terms().reach_further()
+    }
+}
