@@ -117,3 +117,22 @@ fn an_alias_is_the_same_filter_as_its_native_spelling() {
     assert!(Filter::native("#*/>").unwrap().contains(&alias));
     assert!(!Filter::native(">").unwrap().overlaps(&alias));
 }
+
+#[test]
+fn a_filter_can_be_spelled_again_from_its_levels_and_from_an_index() {
+    for filter in filters(3) {
+        let levels: Vec<_> = filter.levels().collect();
+        assert!(
+            Filter::of_levels(&levels).unwrap().levels().eq(levels),
+            "{filter}"
+        );
+        let mut index = topicmesh_topic::Index::default();
+        index.insert(&filter, (), ());
+        let topic = filter.as_str().replace(['*', '+', '>', '#'], "z");
+        let found = index.explain(Topic::new(&topic).unwrap());
+        assert!(
+            matches!(&found[..], [(one, _)] if one.levels().eq(filter.levels())),
+            "{filter}"
+        );
+    }
+}
