@@ -154,3 +154,32 @@ refuses 'without a certificate'
 wait_for "requires a client certificate" "$work/broker.log"
 refuses 'with a revoked certificate' --cert "$tls/bob.pem" --key "$tls/bob.key"
 wait_for "has been revoked" "$work/broker.log"
+
+hash=$("$broker" password <<<'open sesame')
+start_tls '[[user]]' 'name = "vin1"' "password_hash = '$hash'" 'acl = "vehicle"' '[[acl]]' 'name = "vehicle"' \
+    "publish.exceptions = ['cars/\$client-username/>']" "subscribe.exceptions = ['cars/\$client-username/>']"
+server=(-h 127.0.0.1 -p "$mqtts_port" --cafile "$tls/ca.pem" -u vin1 -P 'open sesame')
+
+# says WORDS COMMAND ARGUMENT...: prints those words if the command does.
+says() {
+    { timeout "$patience" "$2" "${server[@]}" "${@:3}" 2>&1 || true; } | grep -oiF -m1 "$1" || true
+}
+
+# api_status USER:PASSWORD PATH
+api_status() {
+    curl -s --noproxy '*' -m "$patience" --cacert "$tls/ca.pem" -u "$1" -o /dev/null -w '%{http_code}' \
+        "https://127.0.0.1:$https_port/api/v1/$2"
+}
+
+listen '%t %p' -t 'cars/vin1/#'
+publish -q 1 -t cars/vin1/speed -m 50
+hear
+expect "a password logs in" 'cars/vin1/speed 50' "$heard"
+expect "a wrong password is refused" 'bad user name' "$(says 'bad user name' mosquitto_pub -P guess -t a -n)"
+expect "a barred publish is refused" 'Not authorized' \
+    "$(says 'Not authorized' mosquitto_pub -V mqttv5 -q 1 -t cars/vin2/speed -n)"
+expect "a barred subscription is refused" denied "$(says denied mosquitto_sub -t 'cars/#')"
+wait_for "the publish rule of the ACL profile vehicle" "$work/broker.log"
+expect "curl logs in" 200 "$(api_status 'vin1:open sesame' queues)"
+expect "curl with a wrong password is refused" 401 "$(api_status vin1:guess queues)"
+expect "curl without the role is refused" 403 "$(api_status 'vin1:open sesame' resources)"
