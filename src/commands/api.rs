@@ -7,7 +7,7 @@ use std::io::ErrorKind;
 use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 
-use miette::{IntoDiagnostic, Report, WrapErr, bail, miette};
+use miette::{IntoDiagnostic, Report, WrapErr, bail, ensure, miette};
 use reqwest::redirect::Policy;
 use reqwest::{Client, Method, RequestBuilder, Response, StatusCode, Url};
 use serde::de::DeserializeOwned;
@@ -56,11 +56,14 @@ enum Secret {
 impl Administrator {
     pub fn api(&self) -> miette::Result<Api> {
         let text = &self.location.server;
-        let server = Url::parse(text).ok().filter(|url| {
-            matches!(url.scheme(), "http" | "https")
-                && url.username().is_empty()
-                && url.password().is_none()
-        });
+        ensure!(
+            !text.contains('@'),
+            help = "a login goes in --user and TOPICMESH_PASSWORD",
+            "cannot administer a broker at an address that holds a login"
+        );
+        let server = Url::parse(text)
+            .ok()
+            .filter(|url| matches!(url.scheme(), "http" | "https"));
         let server = server
             .ok_or_else(|| miette!(help = HTTP_PORT, "cannot administer a broker at {text:?}"))?;
         let files = self.location.tls.files();
@@ -97,6 +100,7 @@ impl Administrator {
                 help = "set TOPICMESH_PASSWORD, or leave out --user and TOPICMESH_USER",
                 "there is no password for the user {user}"
             ),
+            (Some(_), None, _) => None,
             (None, _, Some(token)) | (None, Some(token), None) => Some(Secret::Token(token)),
             _ if has_certificate && self.data_dir.is_none() => None,
             _ => self.local_token(server)?.map(Secret::Token),
@@ -209,12 +213,13 @@ impl Api {
                 "check --user and TOPICMESH_PASSWORD"
             }
             true => {
-                "run as the broker's user and give its data directory with --data-dir, or set \
-                 TOPICMESH_TOKEN to what its admin-token file holds"
+                "log in with --user and TOPICMESH_PASSWORD, or run as the broker's user and give \
+                 its data directory with --data-dir, or set TOPICMESH_TOKEN to what its \
+                 admin-token file holds"
             }
             false => {
-                "set TOPICMESH_TOKEN to what the broker's admin-token file holds; --data-dir is \
-                 used only for a broker on loopback"
+                "log in with --user and TOPICMESH_PASSWORD, or set TOPICMESH_TOKEN to what the \
+                 broker's admin-token file holds; --data-dir is used only for a broker on loopback"
             }
         }
     }

@@ -70,22 +70,39 @@ pub fn with_key(issuer: &Issuer) -> miette::Result<Issuer> {
     Ok(issuer)
 }
 
-/// Stars out what follows a key for a password or its hash. Every byte keeps its place.
+/// Stars out whatever may be a password, a hash or a private key. Every byte keeps its place.
 pub fn mask(text: &str) -> String {
-    let masked = text.split_inclusive('\n').map(|line| {
-        let key = line
-            .find("password")
-            .filter(|&at| !line[at..].starts_with("password_env"));
-        let value = key.and_then(|at| Some(at + line[at..].find('=')? + 1));
-        let (shown, hidden) = line.split_at(value.unwrap_or(line.len()));
-        let stars = hidden.bytes().map(|byte| {
+    let (mut masked, mut is_private_key) = (String::new(), false);
+    for line in text.split_inclusive('\n') {
+        is_private_key |= line.contains("BEGIN") && line.contains("PRIVATE KEY");
+        let start = if is_private_key {
+            Some(0)
+        } else {
+            start_of_secret(line)
+        };
+        is_private_key &= !line.contains("-----END");
+        let (shown, hidden) = line.split_at(start.unwrap_or(line.len()));
+        let star = |byte: u8| {
             if byte.is_ascii_whitespace() {
                 byte as char
             } else {
                 '*'
             }
-        });
-        shown.chars().chain(stars).collect::<String>()
+        };
+        masked.extend(shown.chars().chain(hidden.bytes().map(star)));
+    }
+    masked
+}
+
+/// A misspelled key is the likeliest line to be shown in an error.
+fn start_of_secret(line: &str) -> Option<usize> {
+    let values = line.match_indices(['=', ':']).filter_map(|(at, _)| {
+        let key = line[..at].trim_end().rsplit([' ', '\t', '{', ',']).next()?;
+        let key = key.to_ascii_lowercase();
+        let is_secret = ["pas", "pwd", "hash", "secret", "token"]
+            .iter()
+            .any(|it| key.contains(it));
+        (is_secret && key != "password_env").then_some(at + 1)
     });
-    masked.collect()
+    values.chain(line.find("$argon2")).min()
 }

@@ -1,5 +1,6 @@
 //! The `topicmesh` binary, run as real processes.
 
+mod access;
 #[allow(dead_code, reason = "shared with the broker's tests")]
 #[path = "../../crates/broker/tests/broker/client.rs"]
 mod client;

@@ -14,6 +14,8 @@ pub struct Site {
     mqtt: String,
     http: String,
     directory: TempDir,
+    /// Set for every command, and for the broker.
+    pub environment: Vec<(&'static str, &'static str)>,
 }
 
 impl Site {
@@ -23,6 +25,7 @@ impl Site {
             mqtt: String::new(),
             http: String::new(),
             directory: TempDir::new().unwrap(),
+            environment: Vec::new(),
         }
     }
 
@@ -52,10 +55,13 @@ impl Site {
         self.broker = Some(broker);
     }
 
-    pub fn stop(&mut self) {
+    /// Returns the broker's log.
+    pub fn stop(&mut self) -> String {
         let broker = self.broker.take().unwrap();
         broker.signal("TERM");
-        broker.finish().succeeded();
+        let outcome = broker.finish();
+        assert!(outcome.status.success(), "{outcome:#?}");
+        outcome.stderr
     }
 
     /// Ends the broker with SIGKILL.
@@ -79,7 +85,9 @@ impl Site {
     pub fn command(&self, arguments: &[&str]) -> Command {
         let mut command = topicmesh(arguments);
         command.env("TOPICMESH_SERVER", format!("http://{}", self.http));
-        command.current_dir(&self.directory);
+        command
+            .current_dir(&self.directory)
+            .envs(self.environment.clone());
         command
     }
 

@@ -3,5 +3,6 @@
 mod files;
 pub mod fixture;
 mod handshakes;
+mod logins;
 mod reload;
 mod traffic;

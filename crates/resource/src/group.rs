@@ -81,11 +81,11 @@ impl Resource for Group {
     }
 
     fn check(&self) -> Result<(), Invalid> {
-        let is_compound = |value: &serde_json::Value| value.is_array() || value.is_object();
+        let is_plain = |it: &serde_json::Value| it.is_string() || it.is_number() || it.is_boolean();
         self.refuse(match (&self.certificate, &self.issuer) {
             (None, None) | (Some(_), Some(_)) => Some("it needs either `certificate` or `issuer`"),
             (Some(_), None) if !self.claims.is_empty() => Some("only tokens have `claims`"),
-            _ if self.claims.values().any(is_compound) => Some(
+            _ if !self.claims.values().all(is_plain) => Some(
                 "a claim's value is text, a number or a boolean; put the name of a nested claim \
                  in quotes, as in \"realm_access.roles\"",
             ),

@@ -44,8 +44,8 @@ pub enum Invalid {
         missing: String,
     },
     #[error(
-        "{kind} {name:?} is beyond an administrator who is confined to the VPN {scope:?}: it is \
-         in another VPN, or has effects outside its own"
+        "{kind} {name:?} is beyond an administrator who is confined to the VPN {scope:?}: it lacks \
+         `vpn = {scope:?}`, its name is taken, or it has effects outside that VPN"
     )]
     OutOfScope {
         kind: ResourceKind,

@@ -35,6 +35,12 @@ pub fn read<'de, D: Deserializer<'de>, T, E: Display>(
     deserializer.deserialize_str(Text(expected, parse))
 }
 
+/// Reads a string. Serde's own error for a value of another type would quote it.
+pub fn secret<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
+    String::deserialize(deserializer)
+        .map_err(|_| Error::custom("a password or its hash must be text, in quotes"))
+}
+
 /// Reads a list of resources, checking each one.
 pub fn checked<'de, D: Deserializer<'de>, T: Deserialize<'de> + Resource>(
     deserializer: D,

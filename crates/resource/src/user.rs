@@ -1,7 +1,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 use topicmesh_credential::PasswordHash;
 use utoipa::ToSchema;
 
@@ -54,7 +54,7 @@ pub struct User {
 }
 
 /// A password on its way to being hashed.
-#[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Eq, Hash, Serialize)]
 pub struct Password(pub String);
 
 /// What a user may do besides messaging. Each role includes those before it.
@@ -170,6 +170,12 @@ impl Login {
     }
 }
 
+impl<'de> Deserialize<'de> for Password {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        spelling::secret(from).map(Self)
+    }
+}
+
 impl fmt::Debug for Password {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("Password(..)")
@@ -187,7 +193,8 @@ mod hash {
     pub fn deserialize<'de, D: Deserializer<'de>>(
         from: D,
     ) -> Result<Option<PasswordHash>, D::Error> {
-        crate::spelling::read(from, "a hash from `topicmesh password`", str::parse).map(Some)
+        let hash = crate::spelling::secret(from)?.parse();
+        hash.map(Some).map_err(serde::de::Error::custom)
     }
 }
 

@@ -12,10 +12,10 @@ use topicmesh_http::{AdminToken, TokenError};
 use crate::node::{Node, eventually};
 use crate::port::{LOCALHOST, Port, Response, request};
 
-const JSON: &str = "Content-Type: application/json";
+pub const JSON: &str = "Content-Type: application/json";
 
 /// `line` is a method, then a path below `/api/v1`.
-fn send(port: &Port, line: &str, headers: &[&str], body: &str) -> Response {
+pub fn send(port: &Port, line: &str, headers: &[&str], body: &str) -> Response {
     let (method, path) = line.split_once(' ').unwrap();
     let length = format!("Content-Length: {}", body.len());
     let headers = [&[LOCALHOST, &length], headers].concat().join("\r\n");
@@ -37,7 +37,7 @@ fn answer(response: &Response) -> (u16, Value) {
 }
 
 #[track_caller]
-fn ask(port: &Port, line: &str, body: Value) -> Value {
+pub fn ask(port: &Port, line: &str, body: Value) -> Value {
     let (status, answer) = answer(&send(port, line, &[JSON], &body.to_string()));
     assert!((200..300).contains(&status), "{status} {answer}");
     answer
@@ -49,7 +49,7 @@ fn get(port: &Port, path: &str) -> Value {
 }
 
 #[track_caller]
-fn assert_refused(response: Response, status: u16, words: &str) {
+pub fn assert_refused(response: Response, status: u16, words: &str) {
     let (given, problem) = answer(&response);
     let error = problem["error"].as_str().unwrap();
     assert!(given == status && error.contains(words), "{response:?}");

@@ -11,4 +11,5 @@ mod frames;
 mod node;
 mod port;
 mod requests;
+mod roles;
 mod websocket;

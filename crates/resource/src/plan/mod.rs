@@ -4,14 +4,14 @@ mod lists;
 mod queues;
 mod references;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use topicmesh_message::VpnId;
 
 use crate::{
     Action, Change, DEAD_MESSAGE_QUEUE, DEFAULT_VPN, Declared, Definitions, Invalid, Queue,
-    Resource, Resources, Source, User, Vpn,
+    Resource, ResourceKind, Resources, Source, User, Vpn,
 };
 
 /// The resources that a broker has.
@@ -82,12 +82,18 @@ pub fn plan(
         numbered_vpns: old.numbered_vpns.clone(),
         is_secured: old.is_secured || !wanted.users.is_empty() || !wanted.issuers.is_empty(),
     };
+    planner.check_shared_profiles(&after)?;
     let queues = planner.queues(&existing.queues, &wanted.queues)?;
     let residents = references::check(&after, &queues)?;
     after.vpns.retain(|(vpn, source)| {
         let is_wanted = wanted.vpns.iter().any(|it| it.name == vpn.name);
         is_wanted || !manner.removes(vpn, *source) || planner.keeps_vpn(vpn, &residents, existing)
     });
+    // A dead message queue that returns to its defaults must not outlive its VPN.
+    planner
+        .plan
+        .put
+        .retain(|(queue, _)| after.has_vpn(&queue.vpn));
     for vpn in &wanted.vpns {
         if after.vpn_id(&vpn.name).is_none() {
             after.numbered_vpns.push(vpn.name.clone());
@@ -149,6 +155,26 @@ impl Planner<'_> {
                 scope: scope.into(),
             }),
             _ => Ok(()),
+        }
+    }
+
+    /// A profile's `connect` rule decides where its holders can administer every VPN from.
+    fn check_shared_profiles(&self, after: &Definitions) -> Result<(), Invalid> {
+        let Some(scope) = self.manner.scope else {
+            return Ok(());
+        };
+        let accounts = (after.users.iter().map(|it| it.0.terms()))
+            .chain(after.groups.iter().map(|it| it.0.terms()));
+        let unconfined = accounts.filter(|it| it.vpn == scope && it.reach_further());
+        let shared: HashSet<_> = unconfined.filter_map(|it| it.acl).collect();
+        let mut changes = self.plan.changes.iter();
+        match changes.find(|it| it.kind == ResourceKind::Acl && shared.contains(&*it.name)) {
+            Some(change) => Err(Invalid::OutOfScope {
+                kind: change.kind,
+                name: change.name.clone(),
+                scope: scope.into(),
+            }),
+            None => Ok(()),
         }
     }
 

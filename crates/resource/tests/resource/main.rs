@@ -1,5 +1,6 @@
 //! Resources as users write them, and the plans that they lead to.
 
+mod access;
 mod planning;
 mod reading;
 mod views;

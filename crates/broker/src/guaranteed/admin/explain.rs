@@ -28,7 +28,15 @@ impl Admin {
     /// Whether a publish would be let in, and who would get it.
     pub async fn explain(&self, topic: Topic<'_>, publisher: Publisher) -> Result<Explanation> {
         self.require(Role::Monitor)?;
-        let ((vpn, vpn_name, rights), topic) = (self.impersonate(publisher)?, topic.to_string());
+        let (vpn, vpn_name, rights) = self.impersonate(publisher)?;
+        // An alias such as `$queue/NAME` becomes native before any rule sees it.
+        let mut spelled = String::new();
+        let spelled = &mut spelled;
+        let native = Topic::from_mqtt(topic.as_str(), move |parts| {
+            *spelled = parts.concat();
+            spelled
+        });
+        let topic = native.unwrap_or(topic).to_string();
         self.run(move |_, engine, _| {
             let topic = Topic::new(&topic).expect("it was a topic");
             let (payload, properties, mode, origin) =

@@ -79,6 +79,11 @@ impl Broker {
         }
     }
 
+    /// How many password hashes have been computed since the start.
+    pub fn password_hashes(&self) -> u64 {
+        self.node.logins.gate.hashes()
+    }
+
     /// Logs a caller in. One without credentials is let in only if it may do everything.
     pub async fn log_in(
         &self,

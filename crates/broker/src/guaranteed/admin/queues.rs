@@ -93,7 +93,8 @@ impl Admin {
             )?;
         }
         let vpn = self.vpn()?;
-        self.change_queue(name, move |admin, queue| {
+        let deed = format!("add the subscription {subscription} to queue {name:?}");
+        self.change_queue(name, deed, move |admin, queue| {
             let added = by.map(|by| UserSubscription {
                 subscription: subscription.clone(),
                 by,
@@ -122,7 +123,8 @@ impl Admin {
         name: String,
         subscription: QueueSubscription,
     ) -> Result<resource::Queue> {
-        self.change_queue(name, move |admin, queue| {
+        let deed = format!("remove the subscription {subscription} from queue {name:?}");
+        self.change_queue(name, deed, move |admin, queue| {
             let is_others = |it: &UserSubscription| {
                 it.subscription == subscription && Some(&it.by.user) != admin.rights.user()
             };
@@ -252,6 +254,7 @@ impl Admin {
     async fn change_queue(
         &self,
         name: String,
+        deed: String,
         change: impl FnOnce(&Self, &mut resource::Queue) -> Result<()> + Send + 'static,
     ) -> Result<resource::Queue> {
         self.with_queue(name, Permission::Modify, |admin, engine, id, round| {
@@ -269,23 +272,12 @@ impl Admin {
             }
             let changed = change(admin, &mut settings)
                 .and_then(|()| Ok(resource::Resource::check(&settings)?));
-            if let Err(error) =
-                changed.and_then(|()| engine.has_room().then_some(()).ok_or(AdminError::DiskFull))
-            {
-                return Ok(Err(error));
+            match changed {
+                Err(error) => return Ok(Err(error)),
+                Ok(()) if settings == *queue.settings => return Ok(Ok(settings)),
+                Ok(()) if !engine.has_room() => return Ok(Err(AdminError::DiskFull)),
+                Ok(()) => admin.audit(vpn, deed, round),
             }
-            let all: Vec<_> = settings
-                .all_subscriptions()
-                .map(ToString::to_string)
-                .collect();
-            admin.audit(
-                vpn,
-                format_args!(
-                    "set the subscriptions of queue {:?} to {all:?}",
-                    settings.name
-                ),
-                round,
-            );
             engine
                 .leader
                 .put_queue(vpn, QueueKind::Administered, source, settings.clone());

@@ -1,6 +1,6 @@
 //! Applying and exporting resources.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::io;
 
 use topicmesh_access::warnings;
@@ -39,9 +39,10 @@ impl Admin {
                 Ok(plan) => plan,
                 Err(error) => return Ok(Err(error)),
             };
+            let queues = queues_concerned(&wanted, &engine.existing(), &plan);
             let applied = Applied {
                 changes: plan.changes.clone(),
-                warnings: warnings(&plan.definitions, &wanted.queues, scope),
+                warnings: warnings(&plan.definitions, &queues, scope),
             };
             Ok(match dry_run {
                 true => Ok(applied),
@@ -173,6 +174,20 @@ impl Admin {
         }
         Ok(Ok(()))
     }
+}
+
+/// The queues that are wanted, and those that stay beside an ACL profile that is.
+fn queues_concerned(
+    wanted: &Resources,
+    existing: &Existing<'_>,
+    plan: &Plan,
+) -> Vec<resource::Queue> {
+    let vpns: HashSet<_> = wanted.acls.iter().map(|acl| &acl.vpn).collect();
+    let replaced = wanted.queues.iter().chain(&plan.delete);
+    let replaced: HashSet<_> = replaced.map(|it| (&it.vpn, &it.name)).collect();
+    let others = (existing.queues.iter().map(|old| old.queue))
+        .filter(|it| vpns.contains(&it.vpn) && !replaced.contains(&(&it.vpn, &it.name)));
+    wanted.queues.iter().chain(others).cloned().collect()
 }
 
 impl Engine {
