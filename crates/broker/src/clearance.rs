@@ -22,6 +22,7 @@ pub struct Clearance {
     is_screened: AtomicBool,
     /// Whether the rights have been replaced since the client's shard last took them.
     is_new: AtomicBool,
+    is_revoked: AtomicBool,
 }
 
 /// What delivery must check each message against.
@@ -34,6 +35,7 @@ impl Clearance {
             rights: Mutex::new(Arc::new(rights)),
             is_screened: AtomicBool::new(false),
             is_new: AtomicBool::new(false),
+            is_revoked: AtomicBool::new(false),
         }
     }
 
@@ -57,6 +59,17 @@ impl Clearance {
         }
         *current = Arc::new(rights);
         self.is_new.store(true, SeqCst);
+    }
+
+    /// Refuses whatever the client sends before its connection closes, and its will.
+    pub fn revoke(&self) {
+        self.is_revoked.store(true, SeqCst);
+        self.replace(self.rights().revoked());
+    }
+
+    /// Whether its proof has stopped letting it in.
+    pub fn is_revoked(&self) -> bool {
+        self.is_revoked.load(SeqCst)
     }
 
     pub fn begin_screening(&self) {
@@ -83,14 +96,27 @@ impl Screen {
     /// Reports messages that did not pass. `topic` is that of one of them.
     #[cold]
     pub fn report(&self, node: &Node, client: &Client, count: u64, topic: Topic<'_>) {
-        let detail = fmt::from_fn(|f| {
-            let rule = self.0.withholding_rule(topic).unwrap_or_default();
-            write!(f, "{count} messages were withheld: {rule}")
-        });
+        let rule =
+            fmt::from_fn(|f| f.write_str(&self.0.withholding_rule(topic).unwrap_or_default()));
+        node.report_withheld(Subject::Client(client), count, topic, &rule);
+    }
+}
+
+impl Node {
+    /// Counts messages that were kept from a subscriber. `topic` is that of one of them.
+    #[cold]
+    pub fn report_withheld(
+        &self,
+        subject: Subject<'_>,
+        count: u64,
+        topic: Topic<'_>,
+        why: &dyn fmt::Display,
+    ) {
+        let detail = format_args!("{count} messages were withheld: {why}");
         // An event that is withheld must not raise another for the same subscription to attract.
         match topic.first_level() {
-            "#LOG" => node.tallies.add_quietly("MESSAGE_WITHHELD", count),
-            _ => node.report("MESSAGE_WITHHELD", count, Subject::Client(client), &detail),
+            "#LOG" => self.tallies.add_quietly("MESSAGE_WITHHELD", count),
+            _ => self.report("MESSAGE_WITHHELD", count, subject, &detail),
         }
     }
 }

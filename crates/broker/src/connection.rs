@@ -6,7 +6,6 @@ use std::time::{Duration, Instant};
 
 use crate::broker::Transport;
 use crate::ending::Ending;
-use crate::events::Subject;
 use crate::inlet::{Inlet, Space, websocket};
 use crate::mqtt::{Progress, Protocol};
 use crate::outlet::Outlet;
@@ -139,6 +138,7 @@ impl Connection {
     pub fn expire(&mut self, turn: &mut Turn<'_>) -> Next {
         let timeout = match &self.protocol {
             None => return Next::Close,
+            Some(protocol) if protocol.is_logging_in() => Ending::LoginTimeout,
             Some(protocol) if protocol.is_greeting() => Ending::ConnectTimeout,
             Some(protocol) if protocol.expires_at().is_some_and(|end| end <= turn.now) => {
                 Ending::TokenExpired
@@ -154,9 +154,7 @@ impl Connection {
             return Next::Close;
         };
         if let Some(cause) = ending.cause() {
-            let subject = protocol
-                .client()
-                .map_or(Subject::Stranger(self.outlet.peer), Subject::Client);
+            let subject = protocol.subject(self.outlet.peer);
             turn.node.report(
                 cause,
                 1,

@@ -17,6 +17,8 @@ pub enum Ending {
     TakenOver,
     #[error("no CONNECT was completed in time")]
     ConnectTimeout,
+    #[error("the login could not be checked in time; try again shortly")]
+    LoginTimeout,
     #[error("nothing was heard for one and a half times the keep-alive")]
     KeepAliveTimeout,
     #[error("slow subscriber: it fell more than {limit} bytes behind")]
@@ -51,6 +53,7 @@ impl Ending {
             }
             // Reported where it was checked, with what the client is not told.
             Self::Refused(Refusal::Login(_)) => return None,
+            Self::LoginTimeout => "LOGIN_POSTPONED",
             Self::TokenExpired => "TOKEN_EXPIRED",
             Self::Revoked(_) => "ACCESS_REVOKED",
             Self::TakenOver => "SESSION_TAKEN_OVER",

@@ -31,6 +31,8 @@ pub enum Subject<'a> {
     Node,
     /// A connection that has not become a client.
     Stranger(SocketAddr),
+    /// The same, when it is known which VPN it was meant for.
+    Visitor(VpnId, SocketAddr),
     Client(&'a Client),
     Vpn(VpnId),
     /// Somebody who is administering a VPN, and from where.
@@ -184,6 +186,7 @@ impl<'a> Subject<'a> {
         let (vpn_id, user, client, address) = match self {
             Self::Node => (None, None, None, None),
             Self::Stranger(address) => (None, None, None, Some(address)),
+            Self::Visitor(vpn, address) => (Some(vpn), None, None, Some(address)),
             Self::Client(it) => (
                 Some(it.vpn),
                 it.user.as_deref(),

@@ -135,7 +135,11 @@ impl Node {
             let whose = user.map_or(String::new(), |user| format!(" as {}", user.name));
             let refusal = Refusal::Login(denial);
             let detail = format_args!("a login{whose} failed: {refusal}");
-            self.report(refusal.cause(), 1, Subject::Stranger(peer), &detail);
+            let vpn = user.and_then(|user| directory.vpn_named(&user.vpn));
+            let subject = vpn.map_or(Subject::Stranger(peer), |vpn| {
+                Subject::Visitor(vpn.id, peer)
+            });
+            self.report(refusal.cause(), 1, subject, &detail);
             refusal
         })
     }

@@ -200,7 +200,7 @@ impl Engine {
             Some(queue) => std::slice::from_ref(queue),
             None if !self.is_screening() || attracted.iter().all(may_hold) => attracted,
             None => {
-                screened = attracted.iter().copied().filter(may_hold).collect();
+                screened = self.screen(attracted, message.topic);
                 &screened
             }
         };

@@ -6,7 +6,7 @@ use topicmesh_access::{Directory, Unwelcome};
 use topicmesh_resource::{Definitions, QueueKind};
 
 use super::engine::Engine;
-use crate::admission::Refusal;
+use crate::admission::{Refusal, admit_subscription};
 use crate::client::Client;
 use crate::ending::Ending;
 
@@ -35,11 +35,7 @@ impl Engine {
             }
             // A parcel that was begun under the old rights must be out before we answer.
             drop(client.egress.lock());
-            if let Err(refusal) = reviewed {
-                client
-                    .outlet
-                    .request_end(&self.node, Ending::Revoked(refusal));
-            }
+            self.enforce(client, reviewed);
         }
         let sessions = self
             .leader
@@ -58,14 +54,11 @@ impl Engine {
             .presences
             .clients
             .values()
-            .filter(|it| !it.bindings.is_empty());
+            .filter(|it| !it.bindings.is_empty() && !it.is_halted);
         let clients: Vec<_> = bound.map(|presence| presence.client.clone()).collect();
         for client in clients {
-            if let Err(refusal) = self.check_bindings(&client) {
-                client
-                    .outlet
-                    .request_end(&self.node, Ending::Revoked(refusal));
-            }
+            let reviewed = self.check_bindings(&client);
+            self.enforce(&client, reviewed);
         }
     }
 
@@ -84,17 +77,25 @@ impl Engine {
             let is_same = rights.vpn().id == client.vpn && rights.user() == client.user.as_ref();
             is_same.then_some(rights).ok_or(Unwelcome::Revoked)
         });
-        // What it sends before its connection closes, and its will, must be refused too.
-        clearance.replace(
-            rights
-                .clone()
-                .unwrap_or_else(|_| clearance.rights().revoked()),
-        );
-        let (rights, mut routes) = (rights?, self.node.routes.write());
-        routes.manage_client(client, false);
-        let admitted = routes
-            .share_names(client)
-            .try_for_each(|name| rights.admit_share(name));
-        admitted.map_err(Refusal::SubscriptionBarred)
+        clearance.replace(rights.inspect_err(|_| clearance.revoke())?);
+        self.node.routes.write().manage_client(client, false);
+        self.check_direct_shares(client)
+    }
+
+    /// Checks again the shares that a client has joined at QoS 0.
+    pub(super) fn check_direct_shares(&self, client: &Client) -> Result<(), Refusal> {
+        let (rights, routes) = (client.clearance.rights(), self.node.routes.read());
+        routes.shares_of(client).try_for_each(|share| {
+            admit_subscription(&share, client, &rights, &self.node.settings).map(drop)
+        })
+    }
+
+    /// Disconnects a client that has failed a review.
+    pub(super) fn enforce(&self, client: &Client, reviewed: Result<(), Refusal>) {
+        if let Err(refusal) = reviewed {
+            client
+                .outlet
+                .request_end(&self.node, Ending::Revoked(refusal));
+        }
     }
 }

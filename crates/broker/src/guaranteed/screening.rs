@@ -2,6 +2,8 @@
 //!
 //! Delivery checks again, since a right can be revoked while a message waits.
 
+use std::fmt;
+
 use topicmesh_access::Rights;
 use topicmesh_resource::{QueueKind, UserSubscription};
 use topicmesh_spool::{Queue, QueueId};
@@ -9,6 +11,7 @@ use topicmesh_topic::Topic;
 
 use super::engine::Engine;
 use crate::client::Owner;
+use crate::events::Subject;
 
 impl Engine {
     /// Whether any queue may attract what it must not take.
@@ -40,6 +43,35 @@ impl Engine {
                 .get(&id)
                 .is_none_or(|members| members.iter().any(passes)),
         }
+    }
+
+    /// The queues that may hold a message. Each of the others is reported.
+    #[cold]
+    pub(super) fn screen(&self, attracted: &[QueueId], topic: Topic<'_>) -> Vec<QueueId> {
+        let (passed, barred): (Vec<_>, _) =
+            attracted.iter().partition(|&&id| self.may_hold(id, topic));
+        for (id, queue) in barred
+            .into_iter()
+            .filter_map(|id| Some((id, self.leader.state.queue(id)?)))
+        {
+            let why = fmt::from_fn(|f| {
+                match self
+                    .screens
+                    .get(&id)
+                    .and_then(|it| it.withholding_rule(topic))
+                {
+                    Some(rule) => write!(f, "for queue {}, {rule}", queue.name),
+                    None => write!(
+                        f,
+                        "nobody who subscribed queue {} may receive {topic}",
+                        queue.name
+                    ),
+                }
+            });
+            self.node
+                .report_withheld(Subject::Vpn(queue.vpn), 1, topic, &why);
+        }
+        passed
     }
 
     /// The rights that the user of a session has now, unless its VPN has gone.

@@ -64,7 +64,9 @@ impl Engine {
         if let Some(queue) = stored.take_if(|_| opening.clean_start) {
             self.end_session(queue, round);
         }
-        let is_stored = stored.is_some() || opening.expiry > 0;
+        // Its VPN may have been removed since the CONNECT, and must not be left with a session.
+        let has_vpn = self.node.logins.directory().vpn(client.vpn).is_some();
+        let is_stored = stored.is_some() || opening.expiry > 0 && has_vpn;
         if stored.is_none() && is_stored && !self.has_room() {
             let refusal = Refusal::from(Refused::DiskFull);
             round
@@ -130,8 +132,10 @@ impl Engine {
         let presence = self.presences.clients.remove(&client.session);
         let mut will = will.filter(|_| presence.is_some_and(|presence| !presence.is_turned_away));
         if let Some(queue) = kept {
+            // A stored will is judged by its user, who outlasts a password that has been revoked.
+            let may_wait = expiry > 0 && !client.clearance.is_revoked();
             let waits =
-                |will: &mut &Will| expiry > 0 && will.delay > 0 && self.keep_will(queue, will);
+                |will: &mut &Will| may_wait && will.delay > 0 && self.keep_will(queue, will);
             if will.take_if(waits).is_none() {
                 self.clear_will(queue);
             }
@@ -293,7 +297,7 @@ impl Engine {
         );
         presence.retired.clear();
         for (_, flow) in presence.bindings.drain() {
-            self.node.routes.write().attend(flow.queue, false);
+            self.node.routes.write().attend(flow.queue, client, false);
         }
         for queue in temporary {
             flows

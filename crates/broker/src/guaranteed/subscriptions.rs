@@ -122,6 +122,8 @@ impl Engine {
                     .into_iter()
                     .for_each(|wish| self.activate(client, session, &wish, stored));
             }
+            // A review earlier in this round could not see them yet.
+            self.enforce(client, self.check_direct_shares(client));
         }
     }
 
@@ -188,7 +190,8 @@ impl Engine {
     /// Leaves to a share's other members what one of them may not receive.
     fn screen_share(&mut self, client: &Client, wish: &Wish<'_>, flow: FlowId) {
         if let Target::Group(share @ Subscription { share: Some(_), .. }) = &wish.target
-            && client.clearance.rights().admit_subscription(share) == Ok(Reach::Part)
+            && (self.leader.is_screened(flow)
+                || client.clearance.rights().admit_subscription(share) == Ok(Reach::Part))
         {
             self.leader.screen(flow);
         }
@@ -336,7 +339,7 @@ impl Engine {
             grants.remove(filter, ());
         }
         if let Some(flow) = presence.bindings.remove(&key) {
-            self.node.routes.write().attend(flow.queue, false);
+            self.node.routes.write().attend(flow.queue, client, false);
             self.retire(flow)?;
         }
         if successor.is_none_or(|new| {
@@ -383,11 +386,14 @@ impl Engine {
                 let queue = state.queue_named(vpn, &settings.name).filter(is_current);
                 let queue = queue
                     .unwrap_or_else(|| self.leader.put_queue(vpn, kind, Source::Api, settings));
-                self.members.entry(queue).or_default().insert(session);
-                self.node
-                    .routes
-                    .write()
-                    .feed(vpn, subscription, queue, true);
+                let (members, mut routes) = (
+                    self.members.entry(queue).or_default(),
+                    self.node.routes.write(),
+                );
+                if members.insert(session) && members.len() > 1 {
+                    routes.count_share_member(vpn, true);
+                }
+                routes.feed(vpn, subscription, queue, true);
             }
             Target::Topics(_) | Target::Queue(_) => {}
         }
@@ -415,7 +421,9 @@ impl Engine {
                     return;
                 };
                 let members = self.members.entry(queue).or_default();
-                members.remove(&session);
+                if members.remove(&session) && !members.is_empty() {
+                    self.node.routes.write().count_share_member(vpn, false);
+                }
                 if members.is_empty() {
                     self.members.remove(&queue);
                     self.node
@@ -468,7 +476,7 @@ impl Engine {
                 .expect("it is installed or checked"),
             selector,
         );
-        self.node.routes.write().attend(flow.queue, true);
+        self.node.routes.write().attend(flow.queue, client, true);
         self.screen_share(client, wish, flow);
         self.presences.add_flow(client, flow, role);
         self.presences.of(client).bindings.insert(wish.key(), flow);

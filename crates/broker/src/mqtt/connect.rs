@@ -5,6 +5,7 @@ use std::time::Instant;
 
 use parking_lot::Mutex;
 use topicmesh_access::Proof;
+use topicmesh_message::VpnId;
 use topicmesh_mqtt::{
     ConnAck, Connect, Inbound, Outbound, Packet, Property, PropertyList, Version,
 };
@@ -104,6 +105,7 @@ pub fn accept<'t>(
     connect: &Connect<'t>,
     is_mqtt_3_1: bool,
     proof: Proof,
+    selected: &mut Option<VpnId>,
     outlet: &Arc<Outlet>,
     turn: &mut Turn<'t>,
 ) -> Result<Option<Session>, Ending> {
@@ -126,6 +128,7 @@ pub fn accept<'t>(
         .directory()
         .identify(&proof, outlet.peer.ip(), Some(name.clone()));
     let rights = rights.map_err(Refusal::from)?;
+    *selected = Some(rights.vpn().id);
     let will = connect
         .will
         .map(|will| Will::admit(&will, &rights, turn))

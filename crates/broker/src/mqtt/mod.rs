@@ -8,13 +8,15 @@ mod subscribe;
 mod will;
 mod wish;
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use topicmesh_message::VpnId;
 use topicmesh_mqtt::{ConnAck, Connect, Frame, Outbound, Packet, Split, Version, Violation};
 
-use crate::client::Client;
 use crate::ending::Ending;
+use crate::events::Subject;
 use crate::login::Attempt;
 use crate::outlet::Outlet;
 use crate::turn::Turn;
@@ -40,6 +42,8 @@ pub struct Greeting {
     claimed: Option<Outbound>,
     /// The check of its credentials.
     attempt: Option<Attempt>,
+    /// The VPN that they have selected.
+    vpn: Option<VpnId>,
 }
 
 /// Why [`Protocol::receive`] stopped.
@@ -64,10 +68,17 @@ impl Protocol {
         matches!(self, Self::Greeting(_))
     }
 
-    pub fn client(&self) -> Option<&Client> {
+    /// Whether a whole CONNECT with credentials has come, and has not been answered.
+    pub fn is_logging_in(&self) -> bool {
+        matches!(self, Self::Greeting(greeting) if greeting.attempt.is_some())
+    }
+
+    /// Whom an event about this connection is about.
+    pub fn subject(&self, peer: SocketAddr) -> Subject<'_> {
         match self {
-            Self::Greeting(_) => None,
-            Self::Session(session) => Some(&session.client),
+            Self::Greeting(Greeting { vpn: None, .. }) => Subject::Stranger(peer),
+            Self::Greeting(Greeting { vpn: Some(vpn), .. }) => Subject::Visitor(*vpn, peer),
+            Self::Session(session) => Subject::Client(&session.client),
         }
     }
 
@@ -105,7 +116,11 @@ impl Protocol {
         turn: &mut Turn<'t>,
     ) -> Result<Progress, Ending> {
         loop {
-            let Greeting { claimed, attempt } = match self {
+            let Greeting {
+                claimed,
+                attempt,
+                vpn,
+            } = match self {
                 Self::Session(session) => return session.receive(input, turn),
                 Self::Greeting(greeting) => greeting,
             };
@@ -124,7 +139,14 @@ impl Protocol {
             let Some(proof) = connect::prove(&request, attempt, outlet, turn)? else {
                 return Ok(Progress::Parked);
             };
-            match connect::accept(&request, Connect::is_mqtt_3_1(frame), proof, outlet, turn)? {
+            match connect::accept(
+                &request,
+                Connect::is_mqtt_3_1(frame),
+                proof,
+                vpn,
+                outlet,
+                turn,
+            )? {
                 Some(session) => (*self, *input) = (Self::Session(session), rest),
                 None => return Ok(Progress::Parked),
             }

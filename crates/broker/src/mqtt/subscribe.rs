@@ -110,6 +110,8 @@ impl Session {
             });
             match wish {
                 Ok((subscription, grant)) if verdicts.is_subscribe => {
+                    // Under the lock, so that a change of rights either applies here or finds this.
+                    client.clearance.refresh(&mut self.rights);
                     let outcome = subscribe(
                         &mut routes,
                         client,

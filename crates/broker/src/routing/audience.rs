@@ -82,7 +82,8 @@ impl Audience {
                 routes.shares.group(group),
             );
             // Messages wait for absent members only while nobody else is there to take them.
-            let takes_part = |queue| group.members.is_empty() || routes.queues.is_attended(queue);
+            let takes_part =
+                |queue| group.members.is_empty() || routes.queues.is_attended(queue, topic);
             let hands = group.members.len() + usize::from(group.queue.is_some_and(takes_part));
             let client = |at: usize| Some(&routes.clients[group.members.get(at)?.slot as usize]);
             let may_have =
@@ -91,9 +92,10 @@ impl Audience {
                 .map(|step| (*turn + step) % hands)
                 .filter(may_have);
             let lag = |&at: &usize| client(at).map_or(0, |client| client.outlet.lag());
-            let Some(chosen) = candidates.take(MEMBERS_TRIED).min_by_key(lag) else {
-                continue;
-            };
+            let chosen = candidates.take(MEMBERS_TRIED).min_by_key(lag);
+            // If nobody here may have it, an absent member may. Otherwise it is counted as
+            // withheld where it ends up.
+            let chosen = chosen.unwrap_or(group.queue.map_or(0, |_| group.members.len()));
             *turn = chosen + 1;
             match group.members.get(chosen) {
                 Some(&Member { slot, grant }) => self.recipients.push(Recipient {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use topicmesh_message::VpnId;
 use topicmesh_spool::QueueId;
-use topicmesh_topic::{Filter, Topic};
+use topicmesh_topic::{Filter, Subscription, Topic};
 
 use super::routes::{Destination, Routes};
 use crate::client::Client;
@@ -47,8 +47,8 @@ impl Routes {
         found
     }
 
-    /// The names of the shares that a client has joined at QoS 0.
-    pub fn share_names(&self, client: &Client) -> impl Iterator<Item = &str> {
-        self.shares.names(client.slot)
+    /// The shares that a client has joined at QoS 0.
+    pub fn shares_of(&self, client: &Client) -> impl Iterator<Item = Subscription<'_>> {
+        self.shares.joined(client.slot)
     }
 }

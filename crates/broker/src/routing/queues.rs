@@ -1,13 +1,14 @@
 //! The subscriptions of queues and stored sessions. Only the spool's thread changes them.
 
 use std::ops::Index;
+use std::sync::Arc;
 
 use hashbrown::HashMap;
 use slab::Slab;
 use topicmesh_message::VpnId;
 use topicmesh_resource::QueueSubscription;
 use topicmesh_spool::QueueId;
-use topicmesh_topic::{Filter, Subscription};
+use topicmesh_topic::{Filter, Subscription, Topic};
 
 use super::routes::{Destination, Grant, Routes};
 use crate::client::{Client, InboxId, Owner};
@@ -19,8 +20,8 @@ pub(super) struct Queues {
     by_id: HashMap<QueueId, u32>,
     /// The inbox of each stored session.
     sessions: HashMap<Owner, InboxId>,
-    /// How many connected clients are subscribed to each queue, if any are.
-    attendance: HashMap<QueueId, usize>,
+    /// The connected clients that are subscribed to each queue, by slot, if any are.
+    attendance: HashMap<QueueId, HashMap<u32, Arc<Client>>>,
 }
 
 pub(super) struct QueueRoute {
@@ -31,8 +32,10 @@ pub(super) struct QueueRoute {
 }
 
 impl Queues {
-    pub fn is_attended(&self, id: QueueId) -> bool {
-        self.attendance.contains_key(&id)
+    /// Whether a connected client that may receive `topic` is subscribed to a queue.
+    pub fn is_attended(&self, id: QueueId, topic: Topic<'_>) -> bool {
+        let present = self.attendance.get(&id);
+        present.is_some_and(|it| it.values().any(|it| it.clearance.may_receive(topic)))
     }
 
     fn slot(&mut self, vpn: VpnId, id: QueueId) -> u32 {
@@ -115,11 +118,19 @@ impl Routes {
         }
     }
 
+    /// Notes that a share's queue has gained or lost a session besides its first.
+    pub fn count_share_member(&mut self, vpn: VpnId, has_come: bool) {
+        self.shares.count_member(vpn, has_come);
+    }
+
     /// Notes that a client has begun to consume a queue, or has stopped.
-    pub fn attend(&mut self, id: QueueId, has_come: bool) {
-        let count = self.queues.attendance.entry(id).or_default();
-        *count = if has_come { *count + 1 } else { *count - 1 };
-        if *count == 0 {
+    pub fn attend(&mut self, id: QueueId, client: &Arc<Client>, has_come: bool) {
+        let present = self.queues.attendance.entry(id).or_default();
+        match has_come {
+            true => present.insert(client.slot, client.clone()),
+            false => present.remove(&client.slot),
+        };
+        if present.is_empty() {
             self.queues.attendance.remove(&id);
         }
     }

@@ -6,7 +6,7 @@ use hashbrown::{HashMap, HashSet};
 use slab::Slab;
 use topicmesh_message::VpnId;
 use topicmesh_spool::QueueId;
-use topicmesh_topic::{Filter, Index};
+use topicmesh_topic::{Filter, Index, Subscription};
 
 use super::routes::{Destination, Grant};
 use crate::client::Client;
@@ -59,10 +59,22 @@ impl Shares {
         self.further_members.get(&vpn).copied().unwrap_or(0)
     }
 
-    /// The names of the shares that the client in a slot has joined.
-    pub fn names(&self, slot: u32) -> impl Iterator<Item = &str> {
+    /// Notes that a group has gained or lost a member besides its first.
+    pub fn count_member(&mut self, vpn: VpnId, has_come: bool) {
+        let count = self.further_members.entry(vpn).or_default();
+        *count = if has_come { *count + 1 } else { *count - 1 };
+    }
+
+    /// The shares that the client in a slot has joined.
+    pub fn joined(&self, slot: u32) -> impl Iterator<Item = Subscription<'_>> {
         let joined = self.memberships.get(&slot).into_iter().flatten();
-        joined.map(|&group| self.group(group).name())
+        joined
+            .map(|&group| self.group(group))
+            .map(|group| Subscription {
+                filter: group.key.filter.clone(),
+                share: Some(group.name()),
+                exported: true,
+            })
     }
 
     /// Says whether the client is a new member.
@@ -79,10 +91,11 @@ impl Shares {
         let is_new = self.memberships.entry(slot).or_default().insert(group);
         if !is_new {
             members.retain(|member| member.slot != slot);
-        } else if !members.is_empty() {
-            *self.further_members.entry(client.vpn).or_default() += 1;
         }
         members.push(Member { slot, grant });
+        if is_new && members.len() > 1 {
+            self.count_member(client.vpn, true);
+        }
         is_new
     }
 
@@ -146,7 +159,8 @@ impl Shares {
         let Group { key, members, .. } = &mut self.groups[group as usize];
         members.retain(|member| member.slot != slot);
         if !members.is_empty() {
-            *self.further_members.entry(key.vpn).or_default() -= 1;
+            let vpn = key.vpn;
+            self.count_member(vpn, false);
         }
         self.remove_if_empty(group, index);
     }

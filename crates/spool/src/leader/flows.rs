@@ -109,6 +109,12 @@ impl Leader {
         }
     }
 
+    /// Whether [`screen`](Self::screen) has been called for a flow.
+    pub fn is_screened(&self, flow: FlowId) -> bool {
+        let dispatch = self.dispatches.get(&flow.queue);
+        dispatch.is_some_and(|it| it.readers.iter().any(|it| it.screened == Some(flow)))
+    }
+
     /// Lets a flow have only so many more messages, however many of them it settles.
     pub fn set_credit(&mut self, flow: FlowId, credit: u64) {
         if let Some(dispatch) = self.dispatches.get_mut(&flow.queue)
