@@ -1,5 +1,6 @@
 //! A broker with several shards, run in this process and driven through loopback sockets.
 
+mod access;
 mod aliases;
 mod broadcast;
 mod client;

@@ -1,0 +1,361 @@
+//! No route admits or delivers what a profile bars, and each carries what it allows.
+//!
+//! A protocol or feature that opens a route adds it to [`WAYS_IN`] or [`WAYS_OUT`].
+
+use std::collections::HashSet;
+
+use serde_json::json;
+use topicmesh_mqtt::QoS::{self, AtLeastOnce, AtMostOnce, ExactlyOnce};
+use topicmesh_mqtt::{Connect, Property, Reason, extension};
+use topicmesh_resource::check_queue_name;
+
+use super::model::{Case, QUEUES, USER};
+use super::{DENIED, WITH_WILL, delayed_will, lasting, login};
+use crate::client::{Client, at, list, texts, will};
+use crate::node::Node;
+
+const CASES: u64 = 48;
+
+/// Each sends on the first topic.
+const WAYS_IN: &[Route<()>] = &[
+    Route::topics("QoS 0", |it| {
+        it.publishing(AtMostOnce, it.topic().into(), &[])
+    }),
+    Route::topics("QoS 1", |it| {
+        it.publishing(AtLeastOnce, it.topic().into(), &[])
+    }),
+    Route::topics("QoS 2", |it| {
+        it.publishing(ExactlyOnce, it.topic().into(), &[])
+    }),
+    Route::topics("topic alias", |it| {
+        it.publishing(AtLeastOnce, it.topic().into(), &[Property::TopicAlias(1)])
+    }),
+    Route::topics("will", |it| {
+        let client = it.try_connect(Connect {
+            will: Some(will(it.topic())),
+            ..it.clean()
+        })?;
+        Some(Box::new(|| client.disconnect(WITH_WILL)))
+    }),
+    Route::topics("delayed will", |it| {
+        it.try_connect(Connect {
+            will: Some(delayed_will(it.topic())),
+            ..it.stored()
+        })?
+        .disconnect(WITH_WILL);
+        Some(Box::new(move || {
+            drop(it.node.connect(it.clean()).settle_queues())
+        }))
+    }),
+    Route::queue("$queue/", |it| {
+        it.publishing(AtLeastOnce, format!("$queue/{}", it.topic()), &[])
+    }),
+    Route::queue("$P2P/QUE/", |it| {
+        it.publishing(AtMostOnce, format!("$P2P/QUE/{}", it.topic()), &[])
+    }),
+];
+
+/// Each subscribes with the filter.
+const WAYS_OUT: &[Route<Received>] = &[
+    Route::topics("QoS 0", |it| it.reading(it.clean(), "", AtMostOnce, &[])),
+    Route::topics("QoS 1", |it| it.reading(it.clean(), "", AtLeastOnce, &[])),
+    Route::topics("$native/", |it| {
+        it.subscribed(
+            it.clean(),
+            &format!("$native/{}", it.case.filter),
+            AtMostOnce,
+            &[],
+        )
+        .map(reading)
+    }),
+    Route::topics("$noexport/", |it| {
+        it.reading(it.clean(), "$noexport/", AtMostOnce, &[])
+    }),
+    Route::topics("share at QoS 0", |it| {
+        it.reading(it.clean(), "$share/g/", AtMostOnce, &[])
+    }),
+    Route::topics("share at QoS 1", |it| {
+        it.reading(it.clean(), "$share/g/", AtLeastOnce, &[])
+    }),
+    Route::topics("selector", |it| {
+        it.reading(
+            it.clean(),
+            "",
+            AtLeastOnce,
+            &[Property::User((extension::SELECTOR, "1 = 1"))],
+        )
+    }),
+    Route::topics("stored session at QoS 0", |it| {
+        it.reading(it.stored(), "", AtMostOnce, &[])
+    }),
+    Route::topics("absent session", |it| {
+        it.subscribed(it.stored(), &it.case.mqtt_filter(), AtLeastOnce, &[])?
+            .disconnect(Reason::SUCCESS);
+        Some(Box::new(move || reading(it.node.connect(it.stored()))()))
+    }),
+    Route::topics("overflow of a clean session", |it| {
+        let narrow = list(&[Property::ReceiveMaximum(1)]);
+        it.reading(
+            Connect {
+                properties: narrow.as_properties(),
+                ..it.clean()
+            },
+            "",
+            AtLeastOnce,
+            &[],
+        )
+    }),
+    Route::topics("managed, clean", |it| it.managed(it.clean())),
+    Route::topics("managed, stored", |it| it.managed(it.stored())),
+    Route::queue("temporary queue", |it| {
+        let temporary = [Property::User((extension::TEMPORARY, "true"))];
+        it.subscribed(
+            it.clean(),
+            &format!("$queue/{}", it.topic()),
+            AtLeastOnce,
+            &temporary,
+        )
+        .map(reading)
+    }),
+    Route {
+        has_client_id: false,
+        ..Route::topics("a user's own queue", |it| {
+            it.node
+                .apply(json!({"queue": [{"name": "own", "owner": USER}]}))
+                .unwrap();
+            it.node.subscribe_queue(USER, "own", &it.case.filter).ok()?;
+            Some(Box::new(move || (it.node.contents("own"), true)))
+        })
+    },
+];
+
+/// The payloads that came, and whether the subscription lasted.
+type Received = (Vec<String>, bool);
+/// What is left to do once the rule is in force, unless the route was refused at once.
+type Sequel<'a, T> = Option<Box<dyn FnOnce() -> T + 'a>>;
+
+struct Route<T> {
+    name: &'static str,
+    /// Whether it leads to or from the queue that has the first topic as its name.
+    is_queue: bool,
+    has_client_id: bool,
+    begin: fn(&Trial) -> Sequel<'_, T>,
+}
+
+struct Trial {
+    node: Node,
+    case: Case,
+    /// The rule of the profile that is on trial.
+    rule: &'static str,
+}
+
+#[test]
+fn no_route_admits_what_the_profile_bars() {
+    on_every_route(WAYS_IN, "publish", |trial, route| {
+        let (node, queue) = (
+            &trial.node,
+            if route.is_queue { trial.topic() } else { "all" },
+        );
+        node.apply(json!({"queue": [{"name": queue, "subscriptions": [">"]}]}))
+            .unwrap();
+        let send = trial.begin(route);
+        let before = node.status(queue).messages;
+        send.into_iter().for_each(|send| send());
+        let is_allowed = trial.allows(route, trial.topic());
+        assert_eq!(
+            node.status(queue).messages - before,
+            u64::from(is_allowed),
+            "{}: {:?}",
+            route.name,
+            trial.case
+        );
+        is_allowed
+    });
+}
+
+#[test]
+fn no_route_delivers_what_the_profile_bars() {
+    on_every_route(WAYS_OUT, "subscribe", |trial, route| {
+        let (case, collect) = (&trial.case, trial.begin(route));
+        let topics = &case.topics[..if route.is_queue { 1 } else { case.topics.len() }];
+        let mut publisher = trial.node.log_in("bob");
+        for topic in topics {
+            let prefix = if route.is_queue { "$queue/" } else { "" };
+            publisher.try_persist(&[prefix, topic].concat(), topic);
+        }
+        publisher.settle_queues();
+
+        let (received, has_lasted) = collect.map_or((Vec::new(), false), |collect| collect());
+        let due = topics
+            .iter()
+            .filter(|it| case.attracts(it) && trial.allows(route, it));
+        let (due, context) = (
+            Vec::from_iter(due.cloned()),
+            format!("{}: {case:?}", route.name),
+        );
+        assert!(
+            received.iter().all(|it| due.contains(it)),
+            "{received:?} by {context}"
+        );
+        // A filter is refused for what else it matches, or for a name that is no level.
+        let is_exact = route.is_queue || case.filter == topics[0];
+        let has_names = route.has_client_id && !case.client_id.contains(['/', '#', '$']);
+        if has_lasted || is_exact && has_names {
+            assert_eq!(received, due, "{context}");
+        }
+        received.contains(&topics[0])
+    });
+}
+
+/// `judge` says whether the first topic got through. Each route must see both outcomes.
+fn on_every_route<T>(
+    routes: &[Route<T>],
+    rule: &'static str,
+    judge: fn(&Trial, &Route<T>) -> bool,
+) {
+    let mut outcomes = HashSet::new();
+    for seed in 0..CASES {
+        let trial = Trial {
+            node: Node::ruled(json!({})),
+            case: Case::new(seed),
+            rule,
+        };
+        for route in routes {
+            if !route.is_queue || check_queue_name(trial.topic()).is_ok() {
+                outcomes.insert((route.name, trial.case.is_late, judge(&trial, route)));
+            }
+        }
+    }
+    assert_eq!(outcomes.len(), routes.len() * 4, "{outcomes:?}");
+}
+
+impl<T> Route<T> {
+    const fn topics(name: &'static str, begin: fn(&Trial) -> Sequel<'_, T>) -> Self {
+        Self {
+            name,
+            is_queue: false,
+            has_client_id: true,
+            begin,
+        }
+    }
+
+    const fn queue(name: &'static str, begin: fn(&Trial) -> Sequel<'_, T>) -> Self {
+        Self {
+            is_queue: true,
+            ..Self::topics(name, begin)
+        }
+    }
+}
+
+impl Trial {
+    fn begin<T>(&self, route: &Route<T>) -> Sequel<'_, T> {
+        let rules = json!({self.rule: self.case.rule()});
+        self.node.set_rules(if self.case.is_late {
+            json!({})
+        } else {
+            rules.clone()
+        });
+        // Ends whatever session the last route has left.
+        self.node.connect(self.clean()).disconnect(Reason::SUCCESS);
+        let sequel = (route.begin)(self);
+        self.node.set_rules(rules);
+        sequel
+    }
+
+    fn allows<T>(&self, route: &Route<T>, topic: &str) -> bool {
+        let prefix = if route.is_queue { QUEUES } else { "" };
+        self.case.allows(
+            &[prefix, topic].concat(),
+            route.has_client_id.then_some(self.case.client_id),
+        )
+    }
+
+    fn topic(&self) -> &str {
+        &self.case.topics[0]
+    }
+
+    fn clean(&self) -> Connect<'_> {
+        login(USER, self.case.client_id)
+    }
+
+    fn stored(&self) -> Connect<'_> {
+        lasting(USER, self.case.client_id)
+    }
+
+    fn try_connect(&self, connect: Connect<'_>) -> Option<Client> {
+        let mut client = self.node.open();
+        is_granted(client.greet(connect).reason).then_some(client)
+    }
+
+    /// With an alias among the properties, the topic is given beforehand and then left out.
+    fn publishing(
+        &self,
+        qos: QoS,
+        mut topic: String,
+        properties: &'static [Property<'_>],
+    ) -> Sequel<'_, ()> {
+        let mut client = self.node.connect(self.clean());
+        if !properties.is_empty() {
+            client.try_publish_at(qos, &std::mem::take(&mut topic), "", properties);
+        }
+        Some(Box::new(move || {
+            match qos {
+                AtMostOnce => client.publish(&topic, ""),
+                _ => drop(client.try_publish_at(qos, &topic, "", properties)),
+            }
+            client.drain();
+        }))
+    }
+
+    fn subscribed(
+        &self,
+        connect: Connect<'_>,
+        filter: &str,
+        qos: QoS,
+        properties: &[Property<'_>],
+    ) -> Option<Client> {
+        let mut client = self.node.connect(connect);
+        is_granted(client.subscribe_with(filter, at(qos), properties)).then_some(client)
+    }
+
+    fn reading(
+        &self,
+        connect: Connect<'_>,
+        prefix: &str,
+        qos: QoS,
+        properties: &[Property<'_>],
+    ) -> Sequel<'_, Received> {
+        let filter = [prefix, &self.case.mqtt_filter()].concat();
+        self.subscribed(connect, &filter, qos, properties)
+            .map(reading)
+    }
+
+    fn managed(&self, connect: Connect<'_>) -> Sequel<'_, Received> {
+        self.node.set_user(
+            USER,
+            json!({"acl": "limits", "subscriptions": [self.case.filter]}),
+        );
+        let collect = reading(self.node.connect(connect));
+        Some(Box::new(move || {
+            let received = collect();
+            self.node.set_user(USER, json!({"acl": "limits"}));
+            received
+        }))
+    }
+}
+
+fn reading<'a>(mut client: Client) -> Box<dyn FnOnce() -> Received + 'a> {
+    Box::new(move || {
+        let (messages, has_lasted) = client.drain();
+        (
+            texts(&messages).into_iter().map(Into::into).collect(),
+            has_lasted,
+        )
+    })
+}
+
+#[track_caller]
+fn is_granted(reason: Reason) -> bool {
+    assert!(reason == DENIED || !reason.is_error(), "{reason:?}");
+    reason != DENIED
+}
