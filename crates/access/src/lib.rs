@@ -4,6 +4,7 @@
 //! [`Proof`], into [`Rights`], which answer for every topic and subscription.
 
 mod directory;
+mod labels;
 mod matcher;
 mod membership;
 mod names;

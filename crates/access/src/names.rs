@@ -26,7 +26,7 @@ impl<'a> Names<'a> {
     }
 
     /// A template's levels, with `None` for a variable that stands for nothing.
-    pub fn fill(self, template: &'a Template) -> impl Iterator<Item = Option<Level<'a>>> {
+    fn fill(self, template: &'a Template) -> impl Iterator<Item = Option<Level<'a>>> {
         let levels = template.filter().levels().enumerate();
         levels.map(move |(depth, level)| match level {
             Level::Literal(text) if let Some(variable) = Variable::named(text) => {

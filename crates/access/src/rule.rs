@@ -1,7 +1,7 @@
 //! One rule of a profile, applied to topics and to filters.
 
 use topicmesh_resource::{Rule, Stance, Template};
-use topicmesh_topic::{Filter, Level, Topic, algebra};
+use topicmesh_topic::{Filter, Level, Topic};
 
 use crate::matcher::{Matcher, WIDTH};
 use crate::names::Names;
@@ -27,10 +27,13 @@ pub type Decider<'a> = Option<&'a Template>;
 
 impl TopicRule {
     pub fn new(rule: &Rule<Template>) -> Self {
+        let (is_barring, blocks) = (rule.default == Stance::Allow, rule.exceptions.chunks(WIDTH));
         Self {
-            is_barring: rule.default == Stance::Allow,
+            is_barring,
             exceptions: rule.exceptions.clone(),
-            matchers: rule.exceptions.chunks(WIDTH).map(Matcher::new).collect(),
+            matchers: blocks
+                .map(|block| Matcher::new(block, is_barring))
+                .collect(),
         }
     }
 
@@ -47,23 +50,20 @@ impl TopicRule {
 
     #[inline]
     pub fn allows(&self, topic: Topic<'_>, names: Names<'_>) -> bool {
-        self.find(topic, names).is_some() != self.is_barring
+        self.find(|matcher| matcher.find(topic, names)).is_some() != self.is_barring
     }
 
     pub fn decider(&self, topic: Topic<'_>, names: Names<'_>) -> Decider<'_> {
-        self.find(topic, names).map(|at| &self.exceptions[at])
+        self.find(|matcher| matcher.find(topic, names))
     }
 
     pub fn judge(&self, filter: &Filter<'_>, names: Names<'_>) -> Result<Reach, Decider<'_>> {
         let asked: Vec<_> = filter.levels().collect();
-        let within = |asked: &[Level<'_>]| {
-            let mut exceptions = self.exceptions.iter();
-            exceptions.find(|it| algebra::contains(self.levels(it, names), asked.iter().copied()))
-        };
-        let overlaps = |it| algebra::overlaps(self.levels(it, names), asked.iter().copied());
+        let within = |asked: &[Level<'_>]| self.find(|matcher| matcher.find_around(asked, names));
+        let overlaps = |matcher: &Matcher| matcher.may_overlap(&asked, names);
         match (self.is_barring, within(&asked), &asked[..]) {
             (true, barring @ Some(_), _) => Err(barring),
-            (true, None, _) if self.exceptions.iter().any(overlaps) => Ok(Reach::Part),
+            (true, None, _) if self.matchers.iter().any(overlaps) => Ok(Reach::Part),
             (true, None, _) | (false, Some(_), _) => Ok(Reach::Whole),
             // MQTT clients cannot write `>`, and their `#` matches the parent topic too.
             (false, None, [fixed @ .., Level::Rest]) => {
@@ -75,30 +75,8 @@ impl TopicRule {
     }
 
     #[inline]
-    fn find(&self, topic: Topic<'_>, names: Names<'_>) -> Option<usize> {
-        self.matchers
-            .iter()
-            .enumerate()
-            .find_map(|(block, matcher)| {
-                Some(block * WIDTH + matcher.find(topic, names, self.is_barring)?)
-            })
-    }
-
-    /// An exception for one client. From a variable that stands for nothing, it bars everything
-    /// or allows nothing.
-    fn levels<'a>(
-        &self,
-        exception: &'a Template,
-        names: Names<'a>,
-    ) -> impl Iterator<Item = Level<'a>> {
-        const NO_LEVEL: Level<'_> = Level::Literal("/");
-        let void = if self.is_barring {
-            Level::Rest
-        } else {
-            NO_LEVEL
-        };
-        names
-            .fill(exception)
-            .map(move |level| level.unwrap_or(void))
+    fn find(&self, search: impl Fn(&Matcher) -> Option<usize>) -> Decider<'_> {
+        let mut blocks = self.matchers.iter().enumerate();
+        blocks.find_map(|(block, matcher)| Some(&self.exceptions[block * WIDTH + search(matcher)?]))
     }
 }

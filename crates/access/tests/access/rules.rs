@@ -8,8 +8,18 @@ use topicmesh_topic::{Subscription, Syntax, Topic};
 
 use crate::member;
 
-const TEMPLATE_LEVELS: &[&str] = &["a", "ab", "$x", "*", "a*", "$client-id", "$client-username"];
-const TOPIC_LEVELS: &[&str] = &["a", "ab", "az", "z", "$x", "*"];
+const LONG: &str = "a-level-of-more-than-one-word";
+const TEMPLATE_LEVELS: &[&str] = &[
+    "a",
+    "ab",
+    "$x",
+    "*",
+    "a*",
+    LONG,
+    "$client-id",
+    "$client-username",
+];
+const TOPIC_LEVELS: &[&str] = &["a", "ab", LONG, "z", "$x", "*"];
 const FILTER_LEVELS: &[&str] = &["a", "ab", "z", "$x", "+"];
 const NAMES: &[&str] = &["a", "z", "*", "a*", "a/z", "$x", ">"];
 
@@ -94,6 +104,7 @@ proptest! {
             for (filter, reach) in filters.iter().filter(|it| it.0.matches(topic)) {
                 // Delivery does not look at what a whole subscription attracts.
                 prop_assert!(is_allowed || *reach != Some(Reach::Whole), "{filter} leaks {text}");
+ prop_assert!(!is_allowed || !is_barring || reach.is_some(), "{filter} is refused");
             }
         }
     }
