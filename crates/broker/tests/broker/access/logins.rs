@@ -205,7 +205,7 @@ fn a_token_names_a_user_or_a_member_of_a_group() {
 fn a_token_that_expires_ends_the_connection_and_a_new_one_resumes_the_session() {
     let key = SigningKey::new("k");
     let node = trusting(&key);
-    let (long, short) = (key.sign(&device("van", 600)), key.sign(&device("van", 3)));
+    let (long, short) = (key.sign(&device("van", 600)), key.sign(&device("van", 5)));
     let mut van = node.connect(bearing(&short));
     van.subscribe_at("t", AtLeastOnce);
     node.store_as("bob", &["t"]);

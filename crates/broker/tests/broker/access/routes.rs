@@ -198,7 +198,7 @@ fn no_route_delivers_what_the_profile_bars() {
             "{received:?} by {context}"
         );
         // A filter is refused for what else it matches, or for a name that is no level.
-        let is_exact = route.is_queue || case.filter == topics[0];
+        let is_exact = route.is_queue || !case.filter.contains(['*', '>']);
         let has_names = route.has_client_id && !case.client_id.contains(['/', '#', '$']);
         if has_lasted || is_exact && has_names {
             assert_eq!(received, due, "{context}");
