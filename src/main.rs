@@ -24,6 +24,9 @@ enum Command {
     Request(commands::request::Request),
     #[command(subcommand)]
     Queue(commands::queue::Queue),
+    #[command(subcommand)]
+    Cache(commands::cache::Cache),
+    Replay(commands::replay::Replay),
     Apply(commands::apply::Apply),
     Export(commands::export::Export),
     Explain(commands::explain::Explain),
@@ -49,6 +52,8 @@ async fn main() -> miette::Result<()> {
         Command::Sub(subscribe) => subscribe.run().await,
         Command::Request(request) => request.run().await,
         Command::Queue(queue) => queue.run().await,
+        Command::Cache(cache) => cache.run().await,
+        Command::Replay(replay) => replay.run().await,
         Command::Apply(apply) => apply.run().await,
         Command::Export(export) => export.run().await,
         Command::Explain(explain) => explain.run().await,

@@ -124,7 +124,11 @@ impl<'a> Session<'a> {
         let mode = topicmesh_message::Mode::Direct;
         assert_eq!(
             self.client.message(&publish, &Bump::new()),
-            Ok(Message { mode, ..message })
+            Ok(Message {
+                mode,
+                retention: topicmesh_message::Retention::None,
+                ..message
+            })
         );
     }
 }

@@ -14,7 +14,7 @@ use serde::de::DeserializeOwned;
 use topicmesh_http::AdminToken;
 use topicmesh_resource::Problem;
 
-use super::server::{Location, TLS_OPTIONS};
+use super::server::{Location, Server, TLS_OPTIONS};
 use crate::config::DEFAULT_DATA_DIR;
 
 const HTTP_PORT: &str = "give the broker's HTTP port, as http://HOST:PORT or \
@@ -136,6 +136,16 @@ impl Administrator {
 }
 
 impl InVpn {
+    /// For a command that may turn out to need a messaging client, whose user selects the VPN.
+    pub fn into_server(self) -> miette::Result<Server> {
+        ensure!(
+            self.vpn.is_none(),
+            help = "log in as a user of that VPN",
+            "--vpn needs --into"
+        );
+        Ok(self.administrator.location.into())
+    }
+
     pub fn api(&self) -> miette::Result<Api> {
         Ok(Api {
             vpn: self.vpn.clone(),
@@ -153,9 +163,14 @@ fn is_loopback(server: &Url) -> bool {
 impl Api {
     /// Each of `path` is one segment after `/api/v1`, whatever characters it holds.
     pub fn request(&self, method: Method, path: &[&str]) -> RequestBuilder {
+        self.request_at_root(method, &[&["api", "v1"], path].concat())
+    }
+
+    /// Like [`request`](Self::request), for a path outside the API.
+    pub fn request_at_root(&self, method: Method, path: &[&str]) -> RequestBuilder {
         let mut url = self.server.clone();
         if let Ok(mut segments) = url.path_segments_mut() {
-            segments.pop_if_empty().extend(["api", "v1"]).extend(path);
+            segments.pop_if_empty().extend(path);
         }
         let request = self
             .client

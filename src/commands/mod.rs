@@ -3,6 +3,7 @@
 pub mod apply;
 pub mod backup;
 pub mod bench;
+pub mod cache;
 pub mod cert;
 pub mod check;
 pub mod explain;
@@ -10,6 +11,7 @@ pub mod export;
 pub mod password;
 pub mod publish;
 pub mod queue;
+pub mod replay;
 pub mod request;
 pub mod restore;
 pub mod serve;

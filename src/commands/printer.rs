@@ -8,7 +8,7 @@ use miette::miette;
 use serde::Serialize;
 use tokio::io::{AsyncWriteExt, Stdout};
 use topicmesh_client::Message;
-use topicmesh_resource::QueuedMessage;
+use topicmesh_resource::{QueuedMessage, StoredMessage};
 
 const BATCH_BYTES: usize = 256 * 1024;
 
@@ -53,7 +53,11 @@ impl Printer {
         self.add_line(message.topic(), message.payload(), || Json::of(message));
     }
 
-    pub fn add_queued(&mut self, message: &QueuedMessage) {
+    pub fn add_queued(&mut self, queued: &QueuedMessage) {
+        self.add_line(&queued.message.topic, &queued.message.payload, || queued);
+    }
+
+    pub fn add_stored(&mut self, message: &StoredMessage) {
         self.add_line(&message.topic, &message.payload, || message);
     }
 

@@ -2,7 +2,7 @@
 
 use std::num::NonZeroU64;
 
-use topicmesh_client::{Client, Message, Messages};
+use topicmesh_client::{Client, Message, Messages, Subscription};
 
 use super::printer::{Layout, Printer};
 use super::server::Explained;
@@ -14,10 +14,13 @@ pub struct Reception {
     pub count: Option<NonZeroU64>,
     /// Print each message, with its properties, as a line of JSON.
     #[arg(long)]
-    json: bool,
+    pub json: bool,
     /// Print payloads without their topics.
     #[arg(long, conflicts_with = "json")]
     payload_only: bool,
+    /// Whether the message that says the client has caught up ends it, unprinted.
+    #[arg(skip)]
+    pub ends_when_caught_up: bool,
 }
 
 impl Reception {
@@ -36,6 +39,10 @@ impl Reception {
             accept(client, printed.drain(..))?;
             let mut next = messages.recv().await.explained()?;
             while let Some(message) = next.take() {
+                if self.ends_when_caught_up && message.topic() == Subscription::CAUGHT_UP {
+                    wanted = 0;
+                    break;
+                }
                 printer.add(&message);
                 wanted -= 1;
                 if message.is_persistent() {

@@ -62,6 +62,12 @@ pub struct Server {
     location: Location,
 }
 
+impl From<Location> for Server {
+    fn from(location: Location) -> Self {
+        Self { location }
+    }
+}
+
 impl Server {
     pub async fn connect(&self, options: Options) -> miette::Result<(Client, Messages)> {
         let mut options = options.connect_timeout(self.location.connect_timeout);

@@ -22,6 +22,9 @@ pub struct Subscribe {
     /// Acknowledge each persistent message once it is printed (QoS 1).
     #[arg(long)]
     persistent: bool,
+    /// Leave out the last values that the broker has kept.
+    #[arg(long)]
+    no_snapshot: bool,
     /// The session's name [default: made up by the broker]
     #[arg(long, value_name = "ID", help_heading = "Connection")]
     client_id: Option<String>,
@@ -35,7 +38,11 @@ impl Subscribe {
         let (client, mut messages) = self.server.connect(options).await?;
         for filter in &self.filters {
             let subscribed = client
-                .subscribe(self.subscription(filter))
+                .subscribe(
+                    self.subscription(filter)
+                        .persistent(self.persistent)
+                        .snapshot(!self.no_snapshot),
+                )
                 .await
                 .explained();
             subscribed.wrap_err_with(|| format!("cannot subscribe to {filter:?}"))?;
@@ -53,16 +60,18 @@ impl Subscribe {
 
     fn subscription(&self, filter: &str) -> Subscription {
         if self.mqtt_syntax {
-            return Subscription::mqtt(filter).persistent(self.persistent);
+            return Subscription::mqtt(filter);
         }
-        if filter.starts_with("$share/")
-            || filter.split('/').any(|level| matches!(level, "+" | "#"))
-        {
-            eprintln!(
-                "warning: {filter:?} looks like an MQTT filter, but `+`, `#` and `$share` are plain text here; \
-                 write `*`, `>` and `#share`, or add --mqtt-syntax"
-            );
-        }
-        Subscription::native(filter).persistent(self.persistent)
+        warn_of_mqtt_syntax(filter);
+        Subscription::native(filter)
+    }
+}
+
+pub fn warn_of_mqtt_syntax(filter: &str) {
+    if filter.starts_with("$share/") || filter.split('/').any(|level| matches!(level, "+" | "#")) {
+        eprintln!(
+            "warning: {filter:?} looks like an MQTT filter, but `+`, `#` and `$share` are plain text here; \
+             write `*`, `>` and `#share`, or give `sub` --mqtt-syntax"
+        );
     }
 }

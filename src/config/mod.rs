@@ -15,7 +15,9 @@ use topicmesh_broker::{
     self as broker, Anonymous, FullSession, Openness, Settings, SlowSubscriber,
 };
 use topicmesh_http::Origin;
-use topicmesh_resource::{Acl, Group, Issuer, Policy, Queue, Resources, Size, User, Vpn};
+use topicmesh_resource::{
+    Acl, Cache, Group, Issuer, Policy, Queue, Replay, Resources, Size, User, Vpn,
+};
 use topicmesh_tls::Credentials;
 
 pub use source::in_one_line;
@@ -46,6 +48,10 @@ pub struct Config {
     queue: Vec<Queue>,
     #[serde(deserialize_with = "Resources::read_tables")]
     policy: Vec<Policy>,
+    #[serde(deserialize_with = "Resources::read_tables")]
+    cache: Vec<Cache>,
+    #[serde(deserialize_with = "Resources::read_tables")]
+    replay: Vec<Replay>,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -153,6 +159,8 @@ impl Config {
             groups: self.group.clone(),
             queues: self.queue.clone(),
             policies: self.policy.clone(),
+            caches: self.cache.clone(),
+            replays: self.replay.clone(),
         })
     }
 

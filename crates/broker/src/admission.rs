@@ -4,10 +4,10 @@ use topicmesh_access::{Barred, Reach, Rights, Unwelcome};
 use topicmesh_login::Denial;
 use topicmesh_message::Message;
 use topicmesh_resource::{DEAD_MESSAGE_QUEUE, Role};
-use topicmesh_spool::Refused;
+use topicmesh_spool::{Refused, Unreplayable};
 use topicmesh_topic::{Filter, Invalid, Subscription, Topic};
 
-use crate::clearance::REPLY_TO;
+use crate::clearance::is_notice;
 use crate::client::{Client, MAX_NAME_BYTES};
 use crate::settings::Settings;
 
@@ -73,8 +73,15 @@ pub enum Refusal {
     NoLocalWithSelector,
     #[error("this broker has no event catalog, so `$event/` names nothing")]
     NoCatalog,
-    #[error("this broker keeps no retained messages")]
-    Retained,
+    #[error(transparent)]
+    Unreplayable(#[from] Unreplayable),
+    #[error(transparent)]
+    ReplayStart(topicmesh_resource::Invalid),
+    #[error(
+        "only a plain subscription of a clean session can replay; for anything else, replay into \
+         a queue"
+    )]
+    ReplayTarget,
 }
 
 impl Refusal {
@@ -103,13 +110,15 @@ impl Refusal {
             | Self::QueuePermission(_) => "SUBSCRIBE_DENIED",
             Self::Filter(_) | Self::TooManySubscriptions(_) => "SUBSCRIPTION_LIMIT",
             Self::Spool(Refused::DiskFull) => "DISK_FULL",
+            Self::Spool(Refused::CacheFull(_)) => "CACHE_FULL",
             Self::Spool(_) => "QUEUE_REFUSED",
             Self::QueueName(_)
             | Self::ConsumerQos
             | Self::Selector(_)
             | Self::PartitionedSelector
             | Self::NoLocalWithSelector => "SUBSCRIPTION_INVALID",
-            Self::NoCatalog | Self::Retained => "NOT_SUPPORTED",
+            Self::Unreplayable(_) | Self::ReplayStart(_) | Self::ReplayTarget => "REPLAY_REFUSED",
+            Self::NoCatalog => "NOT_SUPPORTED",
         }
     }
 }
@@ -168,7 +177,7 @@ pub fn admit_subscription(
             .then_some(Reach::Whole)
             .ok_or(Refusal::ForeignInbox);
     }
-    if filter.as_str() == REPLY_TO {
+    if is_notice(filter.as_str()) {
         return Ok(Reach::Whole);
     }
     let reach = admit_filter(subscription, rights)?;

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use parking_lot::Mutex;
 use topicmesh_access::{Proof, Rights};
+use topicmesh_mqtt::extension::CAUGHT_UP;
 use topicmesh_topic::Topic;
 
 use crate::client::Client;
@@ -14,6 +15,11 @@ use crate::node::Node;
 
 /// Subscribing to this brings one message, whose payload is the client's inbox topic.
 pub const REPLY_TO: &str = "$SYS/client/reply-to";
+
+/// Whether the broker speaks on a topic to one client about itself, which no rule governs.
+pub fn is_notice(topic: &str) -> bool {
+    topic == REPLY_TO || topic == CAUGHT_UP
+}
 
 pub struct Clearance {
     pub proof: Proof,
@@ -90,7 +96,7 @@ impl Clearance {
 impl Screen {
     #[inline]
     pub fn passes(&self, topic: Topic<'_>) -> bool {
-        self.0.may_receive(topic) || topic.as_str() == REPLY_TO
+        self.0.may_receive(topic) || is_notice(topic.as_str())
     }
 
     /// Reports messages that did not pass. `topic` is that of one of them.

@@ -106,7 +106,7 @@ impl<'a> Handover<'a, '_> {
                     self.send(&messages[run.range().start], receipt, ids);
                 }
                 Item::Messages { run, grant, shared } => {
-                    let mut granted = grant.mode;
+                    let (mut granted, mut as_published) = (grant.mode, grant.as_published);
                     ids.clear();
                     ids.extend(grant.id.map(u32::from));
                     while let Some(&Item::Messages {
@@ -118,10 +118,14 @@ impl<'a> Handover<'a, '_> {
                         && !shared
                     {
                         granted = granted.max(grant.mode);
+                        as_published |= grant.as_published;
                         ids.extend(grant.id.map(u32::from));
                         items.next();
                     }
-                    let (run, is_plain) = (run.range(), granted == Mode::Direct && ids.is_empty());
+                    let (run, is_plain) = (
+                        run.range(),
+                        granted == Mode::Direct && ids.is_empty() && !as_published,
+                    );
                     if is_plain && run.start == plain.end {
                         plain.end = run.end;
                     } else if is_plain {
@@ -129,7 +133,15 @@ impl<'a> Handover<'a, '_> {
                     } else {
                         self.send_plain(messages, mem::take(&mut plain));
                         for message in &messages[run] {
-                            self.send_attracted(message, granted, ids);
+                            let retention = message.retention.shown_if(as_published);
+                            self.send_attracted(
+                                &Message {
+                                    retention,
+                                    ..*message
+                                },
+                                granted,
+                                ids,
+                            );
                         }
                     }
                 }

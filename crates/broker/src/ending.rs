@@ -33,6 +33,13 @@ pub enum Ending {
     TokenExpired,
     #[error("access has been revoked: {0}")]
     Revoked(Refusal),
+    #[error("the replay log has dropped messages that this replay had not reached")]
+    Overtaken,
+    #[error(
+        "the session's queue, its VPN or the disk has no room for a snapshot, which \
+         begins again at the next connection"
+    )]
+    NoRoomForSnapshot,
     /// The CONNACK has given the reason.
     #[error(transparent)]
     NotOpened(Refusal),
@@ -54,6 +61,8 @@ impl Ending {
             // Reported where it was checked, with what the client is not told.
             Self::Refused(Refusal::Login(_)) => return None,
             Self::LoginTimeout => "LOGIN_POSTPONED",
+            Self::Overtaken => "REPLAY_OVERTAKEN",
+            Self::NoRoomForSnapshot => "QUOTA_EXCEEDED",
             Self::TokenExpired => "TOKEN_EXPIRED",
             Self::Revoked(_) => "ACCESS_REVOKED",
             Self::TakenOver => "SESSION_TAKEN_OVER",

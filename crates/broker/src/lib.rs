@@ -38,7 +38,7 @@ mod window;
 
 pub use admission::Refusal;
 pub use broker::{Broker, Shards, StartError, Transport};
-pub use guaranteed::{Admin, AdminError, Publisher};
+pub use guaranteed::{Admin, AdminError, CacheReader, Publisher};
 pub use handshake::{Handshaker, SecureStream};
 pub use listener::Listener;
 pub use login::Credentials;

@@ -9,7 +9,7 @@ use std::time::Instant;
 use bumpalo::Bump;
 use bumpalo::collections::Vec as BumpVec;
 use topicmesh_access::Rights;
-use topicmesh_message::{Message, Mode, Origin, Property, VpnId};
+use topicmesh_message::{Message, Mode, Origin, Property, Retention, VpnId};
 use topicmesh_topic::Topic;
 
 use crate::admission::{Refusal, admit};
@@ -98,8 +98,8 @@ impl<'t> Turn<'t> {
         Ok(())
     }
 
-    /// Admits a message that its client cannot send again, so no rate holds it back.
-    pub fn publish_will(
+    /// Admits a will or a deletion, which no client could send again, so no rate holds it back.
+    pub fn publish_unmetered(
         &mut self,
         message: Message<'t>,
         publisher: &Rights,
@@ -107,12 +107,14 @@ impl<'t> Turn<'t> {
         admit(&message, publisher, &self.node.settings).map(|()| self.push(message, None))
     }
 
+    /// Publishes what the broker itself has to say.
+    pub fn publish_own(&mut self, message: Message<'t>) {
+        self.push(message, None);
+    }
+
     pub fn publish_event(&mut self, event: &Event) {
         let json = &[Property::ContentType("application/json")];
-        self.push(
-            self.broker_message(event.vpn, &event.topic, &event.payload, json),
-            None,
-        );
+        self.publish_own(self.broker_message(event.vpn, &event.topic, &event.payload, json));
     }
 
     /// Sends one client a message from the broker, whatever others subscribe to.
@@ -135,6 +137,16 @@ impl<'t> Turn<'t> {
         self.push(message, None);
         self.routed = self.messages.len();
         Run::single(self.routed - 1)
+    }
+
+    /// Like [`add_routed`](Self::add_routed), for any number.
+    pub fn add_all_routed(&mut self, messages: &[Message<'t>]) -> Option<Run> {
+        self.route();
+        let start = self.messages.len();
+        self.messages.extend_from_slice(messages);
+        self.routed = self.messages.len();
+        self.receipts.resize(self.routed, None);
+        (start < self.routed).then(|| Run::new(start..self.routed))
     }
 
     #[inline]
@@ -226,7 +238,7 @@ impl<'t> Turn<'t> {
         }
     }
 
-    fn broker_message(
+    pub fn broker_message(
         &self,
         vpn: VpnId,
         topic: &str,
@@ -238,6 +250,7 @@ impl<'t> Turn<'t> {
             payload: self.arena.alloc_slice_copy(payload),
             properties,
             mode: Mode::Direct,
+            retention: Retention::None,
             vpn,
             origin: Origin::Broker,
         }

@@ -51,7 +51,13 @@ impl Window {
 
     #[inline]
     pub fn has_room(&self) -> bool {
-        self.slots.len() - usize::from(self.reserved) < usize::from(self.width)
+        self.room() > 0
+    }
+
+    /// How many more deliveries may be unacknowledged.
+    #[inline]
+    pub fn room(&self) -> usize {
+        usize::from(self.width).saturating_sub(self.slots.len() - usize::from(self.reserved))
     }
 
     /// Takes a free identifier for a delivery above [`Mode::Direct`]. There must be room.

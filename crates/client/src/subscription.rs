@@ -1,4 +1,4 @@
-use topicmesh_mqtt::{Property, PropertyList, QoS, SubscribeOptions, extension};
+use topicmesh_mqtt::{Property, PropertyList, QoS, RetainHandling, SubscribeOptions, extension};
 use topicmesh_topic::Syntax;
 
 use crate::error::Result;
@@ -20,10 +20,14 @@ pub struct Subscription {
     selector: Option<String>,
     is_temporary: bool,
     credit: Option<u64>,
+    replay: Option<String>,
     pub(crate) options: SubscribeOptions,
 }
 
 impl Subscription {
+    /// Subscribe to this first, and a message on it marks the end of each snapshot and replay.
+    pub const CAUGHT_UP: &str = extension::CAUGHT_UP;
+
     /// `*` is one level, `abc*` a level with that prefix, and a last `>` one or more levels.
     ///
     /// A filter with a prefix wildcard, or with a literal `+` or `#`, matches only on topicmesh.
@@ -35,6 +39,7 @@ impl Subscription {
             selector: None,
             is_temporary: false,
             credit: None,
+            replay: None,
             options: SubscribeOptions::default(),
         }
     }
@@ -82,6 +87,23 @@ impl Subscription {
         self
     }
 
+    /// Whether to begin with the last values of the topics that match. That is the default.
+    pub fn snapshot(mut self, snapshot: bool) -> Self {
+        self.options.retain_handling = if snapshot {
+            RetainHandling::Always
+        } else {
+            RetainHandling::Never
+        };
+        self
+    }
+
+    /// Begins in the replay log instead: at `start`, an RFC 3339 time, an age such as `15m`, or after
+    /// the position that a replayed message carries as `topicmesh-position`.
+    pub fn replay(mut self, since: impl Into<String>) -> Self {
+        self.replay = Some(since.into());
+        self
+    }
+
     /// Whether to leave out what this client publishes itself.
     pub fn no_local(mut self, no_local: bool) -> Self {
         self.options.no_local = no_local;
@@ -103,6 +125,12 @@ impl Subscription {
         }
         if let Some(credit) = self.credit {
             list.push(Property::User((extension::CREDIT, &credit.to_string())));
+        }
+        if let Some(since) = &self.replay {
+            list.push(Property::User((
+                extension::REPLAY,
+                string("start of a replay", since)?,
+            )));
         }
         Ok(list)
     }

@@ -64,6 +64,7 @@ pub async fn serve(
     let router = Router::new()
         .route("/healthz", get(async || "ok\n"))
         .route("/mqtt", get(websocket::upgrade))
+        .merge(api::messaging(&port))
         .nest(api::PREFIX, api::router(&port))
         .fallback(async || (StatusCode::NOT_FOUND, "nothing is served at this path\n"))
         .layer(middleware::from_fn_with_state(port.clone(), browser::guard))

@@ -18,6 +18,8 @@ pub struct Message<'a> {
     pub properties: &'a [Property<'a>],
     /// What the publisher asked to be promised.
     pub mode: Mode,
+    /// Whether it is flagged as its topic's last value.
+    pub retention: Retention,
     /// The topic space that it stays within.
     pub vpn: VpnId,
     /// Who published it.
@@ -43,6 +45,38 @@ impl Mode {
         [Self::Direct, Self::Persistent, Self::ExactlyOnce]
             .get(usize::from(number))
             .copied()
+    }
+}
+
+/// MQTT's retain flag, which means one thing on the way in and another on the way out.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Retention {
+    /// Not flagged.
+    #[default]
+    None = 0,
+    /// Its publisher wants it kept, or if it is empty, wants what is kept deleted.
+    Asked = 1,
+    /// This copy is for a subscriber that is to see the flag.
+    Shown = 2,
+}
+
+impl Retention {
+    /// The retention whose discriminant is `number`.
+    #[inline]
+    pub fn from_number(number: u8) -> Option<Self> {
+        [Self::None, Self::Asked, Self::Shown]
+            .get(usize::from(number))
+            .copied()
+    }
+
+    /// For a subscriber that may have asked to see the flag as it was published.
+    #[inline]
+    pub fn shown_if(self, as_published: bool) -> Self {
+        if as_published && self == Self::Asked {
+            Self::Shown
+        } else {
+            self
+        }
     }
 }
 
@@ -76,6 +110,8 @@ pub enum Property<'a> {
     DeadReason(&'a str),
     /// Set by a dead message queue: which queue the message came from.
     DeadQueue(&'a str),
+    /// Set by a replay: the message's number, after which another replay can go on.
+    Position(u64),
     /// An application's own name and value. Names may repeat.
     User(&'a str, &'a str),
 }

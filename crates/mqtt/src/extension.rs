@@ -20,12 +20,19 @@ pub const DELIVERY_COUNT: &str = "topicmesh-delivery-count";
 pub const DEAD_REASON: &str = "topicmesh-dead-reason";
 /// On a delivery from a dead message queue: which queue the message came from.
 pub const DEAD_QUEUE: &str = "topicmesh-dead-queue";
+/// On a replayed delivery: its number in the log.
+pub const POSITION: &str = "topicmesh-position";
+/// On SUBSCRIBE: replay its filters first, from `start`, a time, an age, or after a position.
+pub const REPLAY: &str = "topicmesh-replay";
 /// On SUBSCRIBE: a JMS selector for each of its filters.
 pub const SELECTOR: &str = "topicmesh-selector";
 /// On SUBSCRIBE: `true` creates each queue that it names, to last as long as the connection.
 pub const TEMPORARY: &str = "topicmesh-temporary";
 /// On SUBSCRIBE: how many more messages each queue that it names may deliver.
 pub const CREDIT: &str = "topicmesh-credit";
+
+/// Subscribing to this brings a message at the end of each snapshot and replay, with its filter.
+pub const CAUGHT_UP: &str = "$SYS/client/caught-up";
 
 /// What a publisher's user property means. Those that only a queue may set mean nothing, so that a
 /// consumer can publish a message again as it got it, and nobody can forge them.
@@ -50,7 +57,7 @@ pub(crate) fn read<'a>(name: &'a str, value: &'a str) -> Result<Option<Property<
             return Err(Violation::Property("topicmesh-message-id is empty"));
         }
         MESSAGE_ID => Property::MessageId(value),
-        DELIVERY_COUNT | DEAD_REASON | DEAD_QUEUE => return Ok(None),
+        DELIVERY_COUNT | DEAD_REASON | DEAD_QUEUE | POSITION => return Ok(None),
         _ => Property::User(name, value),
     }))
 }

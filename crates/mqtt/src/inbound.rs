@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use bumpalo::Bump;
 use bumpalo::collections::{String as BumpString, Vec as BumpVec};
-use topicmesh_message::{self as message, Message, Origin, SessionId, VpnId};
+use topicmesh_message::{self as message, Message, Origin, Retention, SessionId, VpnId};
 use topicmesh_topic::Topic;
 
 use crate::error::Violation;
@@ -53,6 +53,11 @@ impl Inbound {
             payload: publish.payload,
             properties,
             mode: publish.qos.into(),
+            retention: if publish.retain {
+                Retention::Asked
+            } else {
+                Retention::None
+            },
             vpn: self.vpn,
             origin: Origin::Mqtt(self.session),
         })

@@ -6,7 +6,7 @@ use std::num::NonZeroU16;
 
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
-use topicmesh_message::{self as message, Message, Origin};
+use topicmesh_message::{self as message, Message, Origin, Retention};
 use topicmesh_topic::Topic;
 
 use crate::extension;
@@ -145,6 +145,7 @@ impl Outbound {
             duplicate: receipt.is_some_and(|receipt| receipt.duplicate),
             qos: receipt.map_or(QoS::AtMostOnce, |receipt| receipt.qos),
             id: receipt.map(|receipt| receipt.id),
+            retain: message.retention == Retention::Shown,
             topic,
             payload: message.payload,
             ..Publish::default()
@@ -186,6 +187,7 @@ fn mqtt_property<'a>(property: message::Property<'a>, spelling: &'a mut String) 
         message::Property::DeliveryCount(count) => {
             numeric(extension::DELIVERY_COUNT, count, spelling)
         }
+        message::Property::Position(number) => numeric(extension::POSITION, number, spelling),
         message::Property::PartitionKey(key) => Property::User((extension::PARTITION_KEY, key)),
         message::Property::MessageId(id) => Property::User((extension::MESSAGE_ID, id)),
         message::Property::DeadReason(reason) => Property::User((extension::DEAD_REASON, reason)),

@@ -130,7 +130,17 @@ impl Windows {
                 let Window { file, bytes, .. } = self.windows.remove(found);
                 (file, bytes)
             }
-            None => (self.disk.open(&segment.name())?, Vec::new()),
+            None => {
+                let open = self
+                    .windows
+                    .iter()
+                    .find(|it| it.segment.number == segment.number);
+                let open = open.map(|window| Ok(window.file.clone()));
+                (
+                    open.unwrap_or_else(|| self.disk.open(&segment.name()))?,
+                    Vec::new(),
+                )
+            }
         };
         self.shrink();
         if self.windows.len() == WINDOWS {

@@ -57,6 +57,8 @@ pub enum ResourceKind {
     Group,
     Queue,
     Policy,
+    Cache,
+    Replay,
 }
 
 impl Action {

@@ -3,7 +3,9 @@
 use serde::{Deserialize, Serialize};
 use topicmesh_message::VpnId;
 
-use crate::{Acl, DEFAULT_VPN, Group, Issuer, Policy, Resource, Resources, User, Vpn};
+use crate::{
+    Acl, Cache, DEFAULT_VPN, Group, Issuer, Policy, Replay, Resource, Resources, User, Vpn,
+};
 
 /// The resources that hold no messages.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -18,6 +20,8 @@ pub struct Definitions {
     pub groups: Vec<Declared<Group>>,
     /// The first with a say in a matter settles it.
     pub policies: Vec<Declared<Policy>>,
+    pub caches: Vec<Declared<Cache>>,
+    pub replays: Vec<Declared<Replay>>,
     /// Every VPN that there has been, numbered from 1. No number passes to another name.
     pub numbered_vpns: Vec<String>,
     /// Whether there has ever been a way to log in. Removing the last must not open the broker.
@@ -73,6 +77,8 @@ impl Definitions {
             users,
             groups: within(&self.groups, scope),
             queues: Vec::new(),
+            caches: within(&self.caches, scope),
+            replays: within(&self.replays, scope),
             policies: within(&self.policies, scope),
         }
     }

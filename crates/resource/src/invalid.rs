@@ -16,6 +16,11 @@ pub enum Invalid {
     Template { text: String, why: String },
     #[error("{0:?} is not an IP address or a network, such as \"10.0.0.0/8\"")]
     Network(String),
+    #[error(
+        "a replay cannot begin at {0:?}; give `start`, a time with its offset such as \
+         2027-01-04T09:30:00Z, an age such as 15m, or the position to go on after"
+    )]
+    Since(String),
     #[error("{kind} {name:?}: {why}")]
     Resource {
         kind: ResourceKind,

@@ -11,9 +11,11 @@
 //! ```
 
 mod acl;
+mod cache;
 mod change;
 mod definitions;
 mod explanation;
+mod filters;
 mod group;
 mod invalid;
 mod issuer;
@@ -22,6 +24,7 @@ mod plan;
 mod policy;
 mod quantity;
 mod queue;
+mod replay;
 mod resources;
 mod spelling;
 mod subscription;
@@ -31,6 +34,7 @@ mod view;
 mod vpn;
 
 pub use acl::{Acl, Network, Rule, Stance};
+pub use cache::Cache;
 pub use change::{Action, Change, ResourceKind};
 pub use definitions::{Declared, Definitions, Source};
 pub use explanation::{Explanation, Receiver, ReceiverKind};
@@ -42,11 +46,13 @@ pub use plan::{Existing, ExistingQueue, Manner, Plan, check_deletion, plan};
 pub use policy::Policy;
 pub use quantity::{Size, Span};
 pub use queue::{Access, MAX_PARTITIONS, OnFull, Permission, Queue};
+pub use replay::{Replay, Since};
 pub use resources::{Resource, Resources};
 pub use subscription::{QueueSubscription, UserSubscription};
 pub use template::{Template, Variable};
 pub use user::{Login, Password, Role, Terms, User};
 pub use view::{
     Applied, DeadLetter, Page, Problem, Purged, QueueKind, QueueStatus, QueuedMessage, Redriven,
+    Replayed, StoredMessage, Uncached,
 };
 pub use vpn::Vpn;

@@ -16,7 +16,7 @@ pub struct Policy {
     #[serde(default = "spelling::default_vpn", deserialize_with = "spelling::vpn")]
     pub vpn: String,
     /// The topics that it applies to, in native syntax.
-    #[serde(with = "filters")]
+    #[serde(with = "crate::filters")]
     #[schema(value_type = Vec<String>)]
     pub topics: Vec<Filter<'static>>,
     /// The priority of their messages, from 0 to 9.
@@ -39,11 +39,7 @@ impl Resource for Policy {
 
     /// Its name, or else its topics in any order.
     fn name(&self) -> String {
-        self.name.clone().unwrap_or_else(|| {
-            let mut topics: Vec<_> = self.topics.iter().map(Filter::as_str).collect();
-            topics.sort_unstable();
-            topics.join(", ")
-        })
+        crate::filters::name_or(self.name.as_deref(), &self.topics)
     }
 
     fn vpn(&self) -> &str {
@@ -63,37 +59,5 @@ impl Resource for Policy {
             return Ok(());
         };
         self.refuse(Some(why))
-    }
-}
-
-mod filters {
-    use serde::{Deserialize, Deserializer, Serializer};
-    use topicmesh_topic::Filter;
-
-    struct Native(Filter<'static>);
-
-    impl<'de> Deserialize<'de> for Native {
-        fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-            crate::spelling::read(from, "a filter such as \"orders/>\"", |text| {
-                if text.starts_with('!') {
-                    return Err(format!(
-                        "{text:?} is an exception, which only a queue can have"
-                    ));
-                }
-                let filter = Filter::native(text).map(|filter| Self(filter.into_owned()));
-                filter.map_err(|why| format!("{text:?} is not a filter: {why}"))
-            })
-        }
-    }
-
-    pub fn serialize<S: Serializer>(filters: &[Filter<'_>], to: S) -> Result<S::Ok, S::Error> {
-        to.collect_seq(filters.iter().map(Filter::as_str))
-    }
-
-    pub fn deserialize<'de, D: Deserializer<'de>>(
-        from: D,
-    ) -> Result<Vec<Filter<'static>>, D::Error> {
-        let filters = Vec::<Native>::deserialize(from)?;
-        Ok(filters.into_iter().map(|filter| filter.0).collect())
     }
 }

@@ -3,6 +3,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use topicmesh_selector::Selector;
+use topicmesh_topic::Filter;
 use utoipa::ToSchema;
 
 use crate::spelling::{self, between};
@@ -139,7 +140,7 @@ impl Queue {
             ingress: true,
             egress: true,
             last_value: false,
-            max_size: Size(5 * bytesize::GIB),
+            max_size: Self::default_size(),
             max_messages: None,
             on_full: OnFull::default(),
             low_priority_limit: None,
@@ -151,6 +152,27 @@ impl Queue {
             dead_message_queue: None,
             max_unacknowledged: 1000,
         }
+    }
+
+    /// The name of the queue that holds the messages of a cache or a replay log.
+    pub fn name_for<T: Resource>(resource: &T) -> String {
+        format!("#{}/{}", T::KIND, resource.name())
+    }
+
+    pub(crate) fn holding(resource: &impl Resource, topics: &[Filter<'static>]) -> Self {
+        let attract = |filter: &Filter<'static>| QueueSubscription {
+            filter: filter.clone(),
+            is_exception: false,
+        };
+        Self {
+            vpn: resource.vpn().into(),
+            subscriptions: topics.iter().map(attract).collect(),
+            ..Self::named(&Self::name_for(resource))
+        }
+    }
+
+    pub(crate) fn default_size() -> Size {
+        Size(5 * bytesize::GIB)
     }
 
     /// A VPN's [`DEAD_MESSAGE_QUEUE`], with every default.

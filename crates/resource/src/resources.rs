@@ -2,7 +2,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 use utoipa::ToSchema;
 
 use crate::spelling::checked;
-use crate::{Acl, Group, Invalid, Issuer, Policy, Queue, ResourceKind, User, Vpn};
+use crate::{Acl, Cache, Group, Invalid, Issuer, Policy, Queue, Replay, ResourceKind, User, Vpn};
 
 /// What the `[[...]]` tables of a file declare.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -51,6 +51,18 @@ pub struct Resources {
         skip_serializing_if = "Vec::is_empty"
     )]
     pub policies: Vec<Policy>,
+    #[serde(
+        rename = "cache",
+        deserialize_with = "checked",
+        skip_serializing_if = "Vec::is_empty"
+    )]
+    pub caches: Vec<Cache>,
+    #[serde(
+        rename = "replay",
+        deserialize_with = "checked",
+        skip_serializing_if = "Vec::is_empty"
+    )]
+    pub replays: Vec<Replay>,
 }
 
 /// One `[[...]]` table.

@@ -46,11 +46,39 @@ pub enum QueueKind {
     Share,
     /// A client, which supplies its one subscription.
     Endpoint,
+    /// The broker, for a cache or for retained messages.
+    Cache,
+    /// The broker, for a replay log.
+    Replay,
+}
+
+impl QueueKind {
+    /// Whether it is a cache or a replay log, which nobody consumes.
+    #[inline]
+    pub fn is_store(self) -> bool {
+        matches!(self, Self::Cache | Self::Replay)
+    }
 }
 
 /// A message in a queue.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct QueuedMessage {
+    /// What was published.
+    #[serde(flatten)]
+    pub message: StoredMessage,
+    /// From 0 to 9, which goes first.
+    pub priority: u8,
+    /// How many of its deliveries have failed.
+    pub failed_deliveries: u32,
+    /// Whether it is dead, and waits for room in the dead message queue.
+    pub set_aside: bool,
+    /// How it came to be in a dead message queue.
+    pub dead: Option<DeadLetter>,
+}
+
+/// A message in the spool.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct StoredMessage {
     /// Its place in the spool. Later messages have higher ids.
     pub id: u64,
     /// The topic that it was published to.
@@ -67,19 +95,11 @@ pub struct QueuedMessage {
     #[serde(default, with = "timestamp::optional")]
     #[schema(value_type = Option<String>, format = DateTime)]
     pub expires_at: Option<SystemTime>,
-    /// From 0 to 9, which goes first.
-    pub priority: u8,
-    /// How many of its deliveries have failed.
-    pub failed_deliveries: u32,
-    /// Whether it is dead, and waits for room in the dead message queue.
-    pub set_aside: bool,
     /// The media type of the payload.
     pub content_type: Option<String>,
     /// The publisher's properties, as pairs of name and value.
     #[schema(value_type = Vec<Vec<String>>)]
     pub properties: Vec<(String, String)>,
-    /// How it came to be in a dead message queue.
-    pub dead: Option<DeadLetter>,
 }
 
 /// Why a message is dead, and where it died.
@@ -107,6 +127,26 @@ pub struct Redriven {
     pub moved: u64,
     /// How many could not.
     pub left: u64,
+}
+
+/// The result of a replay into a queue.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Replayed {
+    /// How many messages the queue gained.
+    pub added: u64,
+    /// How many it held already.
+    pub present: u64,
+    /// How many have expired, are not selected by the queue, or are barred to the caller.
+    pub skipped: u64,
+}
+
+/// The result of deleting last values.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Uncached {
+    /// How many topics lost their values.
+    pub deleted: u64,
+    /// How many keep them, because the caller may not publish there.
+    pub refused: u64,
 }
 
 /// The result of emptying a queue.

@@ -2,7 +2,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::spelling::{self, between};
-use crate::{Invalid, Resource, ResourceKind, Size};
+use crate::{Invalid, Resource, ResourceKind, Size, Span};
 
 /// A topic space with queues and users of its own. A quota that is left out has no limit.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -26,6 +26,12 @@ pub struct Vpn {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[serde(deserialize_with = "between::<_, _, 1, 100_000_000>")]
     pub max_publish_rate: Option<u32>,
+    /// How much its retained messages that no cache covers may take. 5 GiB if it is left out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_retained: Option<Size>,
+    /// How long those stay.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub retained_ttl: Option<Span>,
 }
 
 impl Resource for Vpn {
@@ -40,7 +46,10 @@ impl Resource for Vpn {
     }
 
     fn check(&self) -> Result<(), Invalid> {
-        Ok(())
+        let is_instant = self.retained_ttl.is_some_and(|time| time.0.is_zero());
+        self.refuse(
+            is_instant.then_some("it would retain nothing; leave `retained_ttl` out for no limit"),
+        )
     }
 
     fn reaches_further(&self) -> bool {

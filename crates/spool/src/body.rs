@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use bumpalo::Bump;
 use bumpalo::collections::Vec as BumpVec;
-use topicmesh_message::{Message, Mode, Origin, Property, VpnId};
+use topicmesh_message::{Message, Mode, Origin, Property, Retention, VpnId};
 use topicmesh_topic::Topic;
 
 use crate::Millis;
@@ -54,6 +54,27 @@ pub enum DeadReason {
     RedeliveryLimit = 3,
 }
 
+impl Header<'_> {
+    /// Its times and priority, which borrow nothing.
+    #[inline]
+    pub fn without_death(&self) -> Header<'static> {
+        let Self {
+            stored_at,
+            priority,
+            expires_at,
+            not_before,
+            ..
+        } = *self;
+        Header {
+            stored_at,
+            priority,
+            expires_at,
+            not_before,
+            dead: None,
+        }
+    }
+}
+
 impl DeadReason {
     /// The word that consumers see.
     pub fn as_str(self) -> &'static str {
@@ -97,6 +118,14 @@ impl<'a> Stored<'a> {
             header,
             content: reader.0,
         })
+    }
+
+    /// The topic, without decoding the rest.
+    #[inline]
+    pub fn topic(&self) -> Result<Topic<'a>> {
+        let mut reader = Reader(self.content);
+        let (_flags, _vpn): (u8, u32) = (reader.number()?, reader.number()?);
+        Topic::new(reader.text()?).map_err(undecodable)
     }
 
     /// Replaces `body` with the encoding.
@@ -150,7 +179,7 @@ impl<'a> Stored<'a> {
 /// Appends what a publisher sent, in the form in which it is stored.
 #[inline]
 pub fn encode_content(message: &Message<'_>, out: &mut Vec<u8>) {
-    out.number(message.mode as u8);
+    out.number(message.mode as u8 | (message.retention as u8) << 2);
     out.number(message.vpn.0);
     out.text(message.topic.as_str());
     for &property in message.properties {
@@ -164,7 +193,9 @@ pub fn encode_content(message: &Message<'_>, out: &mut Vec<u8>) {
 #[inline]
 pub fn decode_content<'a>(content: &'a [u8], arena: &'a Bump) -> Result<Message<'a>> {
     let mut reader = Reader(content);
-    let mode = Mode::from_number(reader.number()?).ok_or_else(|| undecodable("unknown mode"))?;
+    let flags: u8 = reader.number()?;
+    let flags = Mode::from_number(flags & 3).zip(Retention::from_number(flags >> 2));
+    let (mode, retention) = flags.ok_or_else(|| undecodable("unknown mode"))?;
     let vpn = VpnId(reader.number()?);
     let topic = Topic::new(reader.text()?).map_err(undecodable)?;
     let mut properties = BumpVec::new_in(arena);
@@ -177,6 +208,7 @@ pub fn decode_content<'a>(content: &'a [u8], arena: &'a Bump) -> Result<Message<
         payload: reader.0,
         properties,
         mode,
+        retention,
         vpn,
         origin: Origin::Spool,
     })
@@ -202,6 +234,7 @@ fn encode_property(property: Property<'_>, out: &mut Vec<u8>) {
         Property::PartitionKey(key) => put(8, None, &[key.as_bytes()]),
         Property::Delay(time) => put(9, Some(millis(time)), &[]),
         Property::MessageId(id) => put(10, None, &[id.as_bytes()]),
+        Property::Position(number) => put(11, Some(number), &[]),
         // A queue adds these on the way out.
         Property::DeliveryCount(_) | Property::DeadReason(_) | Property::DeadQueue(_) => {}
     }
@@ -221,6 +254,7 @@ fn decode_property<'a>(reader: &mut Reader<'a>) -> Result<Option<Property<'a>>> 
         8 => Property::PartitionKey(reader.text()?),
         9 => Property::Delay(Duration::from_millis(reader.number()?)),
         10 => Property::MessageId(reader.text()?),
+        11 => Property::Position(reader.number()?),
         _ => return Err(undecodable("unknown property")),
     }))
 }

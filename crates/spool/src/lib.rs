@@ -16,8 +16,8 @@ pub use body::{DeadLetter, DeadReason, Header, Stored, decode_content, encode_co
 pub use codec::Undecodable;
 pub use command::{Command, Exchange, StoredSubscription};
 pub use leader::{
-    Consumers, Delivery, Enqueued, FlowId, Leader, Mishap, Obstacle, Outcome, Publication, Refused,
-    SessionLimits,
+    Consumers, Cursor, Delivery, Enqueued, FlowId, Leader, Mishap, Obstacle, Outcome, Progress,
+    Publication, Refused, SessionLimits, Unreplayable, describe,
 };
 pub use state::{Queue, Session, Snapshot, State, session_name};
 
@@ -43,6 +43,15 @@ pub struct Entry {
     pub lane: Lane,
     /// The message.
     pub id: MessageId,
+}
+
+/// From where on a replay log is complete.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Floor {
+    /// It has lost no message with this number or a higher one.
+    pub id: MessageId,
+    /// Nor any that was stored at this time or later.
+    pub time: Millis,
 }
 
 /// A place in the log.

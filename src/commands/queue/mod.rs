@@ -60,7 +60,7 @@ pub struct Subscription {
 
 /// Accepts the broker's own names too. Others are checked here, since a URL would drop a name
 /// such as `..` and so refer to something else.
-fn existing_name(name: &str) -> Result<String, Invalid> {
+pub fn existing_name(name: &str) -> Result<String, Invalid> {
     if !name.starts_with('#') {
         check_queue_name(name)?;
     }

@@ -107,6 +107,7 @@ impl Engine {
             .into_iter()
             .flat_map(Presence::flows);
         flows.for_each(|flow| self.leader.wake(flow.queue));
+        self.catch_ups.wake(client.session);
     }
 
     /// Lets a named queue deliver only so many more messages to a client that has just subscribed.
@@ -157,7 +158,10 @@ impl Engine {
             let presence = self.presences.of(&client);
             let count = std::mem::take(&mut presence.overflowed);
             presence.overflow_ids.clear();
-            round.afterwards(move |_| client.egress.lock().overflowed -= count);
+            round.afterwards(move |engine| {
+                client.egress.lock().overflowed -= count;
+                engine.catch_ups.wake(client.session);
+            });
         }
     }
 }
@@ -201,13 +205,14 @@ impl Consumers for Takers<'_, '_> {
         } else {
             0
         };
-        let message = Stored::decode(arena.alloc_slice_copy(delivery.body))?
+        let mut message = Stored::decode(arena.alloc_slice_copy(delivery.body))?
             .message(failures, self.now, arena)?;
         let (mut resent, mut is_stored) = (None, false);
         self.ids.clear();
         let mode = match *role {
             Role::Queue(grant) | Role::Group(grant) => {
                 self.ids.extend(grant.id.map(u32::from));
+                message.retention = message.retention.shown_if(grant.as_published);
                 if matches!(role, Role::Queue(_)) {
                     grant.mode
                 } else {
@@ -222,7 +227,7 @@ impl Consumers for Takers<'_, '_> {
                     self.catching_up.push(flow);
                 }
                 (resent, is_stored) = (presence.resend.remove(&delivery.id), presence.is_stored);
-                presence.terms(&message, delivery.id, &mut self.walk, &mut self.ids)
+                presence.terms(&mut message, delivery.id, &mut self.walk, &mut self.ids)
             }
         };
         // What a named queue holds is governed by its permission.
@@ -271,7 +276,7 @@ impl Presence {
     #[inline]
     fn terms(
         &self,
-        message: &Message<'_>,
+        message: &mut Message<'_>,
         id: MessageId,
         walk: &mut Walk,
         ids: &mut Vec<u32>,
@@ -291,6 +296,7 @@ impl Presence {
         if let Some(grants) = &self.grants {
             for ((), grant) in grants.matches(&[message.topic], walk).flat_map(|hit| hit.1) {
                 granted = granted.max(grant.mode);
+                message.retention = message.retention.shown_if(grant.as_published);
                 ids.extend(grant.id.map(u32::from));
             }
         }

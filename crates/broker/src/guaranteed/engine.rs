@@ -1,6 +1,6 @@
 //! The spool's thread: decide, commit, then tell.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, VecDeque};
 use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
@@ -10,11 +10,13 @@ use bumpalo::Bump;
 use hashbrown::{HashMap, HashSet};
 use topicmesh_access::Rights;
 use topicmesh_replica::Store;
-use topicmesh_spool::{Leader, Millis, Mishap, QueueId, SessionLimits};
+use topicmesh_spool::{Leader, Millis, Mishap, QueueId, SessionLimits, decode_content};
 
+use super::catch_up::CatchUps;
 use super::intake::Input;
 use super::presence::{Presences, Resend};
-use super::publish::Audience;
+use super::publish::{Audience, LateRouting};
+use super::refill::Refill;
 use super::submission::{Request, Submission};
 use crate::broker::StartError;
 use crate::client::Client;
@@ -47,6 +49,9 @@ pub(super) struct Engine {
     pub screens: HashMap<QueueId, Rights>,
     /// The queues that users have added subscriptions to.
     pub extended: HashSet<QueueId>,
+    pub catch_ups: CatchUps,
+    pub refills: VecDeque<Refill>,
+    pub late_routing: Option<Box<LateRouting>>,
     /// When what is pending must be committed, even if nobody is waiting for that.
     commit_by: Option<Instant>,
     maintain_at: Option<Instant>,
@@ -114,6 +119,9 @@ impl Engine {
             session_timers: BTreeSet::new(),
             screens: HashMap::new(),
             extended: HashSet::new(),
+            catch_ups: CatchUps::default(),
+            refills: VecDeque::new(),
+            late_routing: None,
             commit_by: None,
             maintain_at: Some(Instant::now()),
         };
@@ -168,7 +176,9 @@ impl Engine {
             self.store_wills(round)?;
         }
         self.leader.ring(&mut self.store, ROUND_BUDGET)?;
+        self.refill(round)?;
         self.offer(round)?;
+        self.catch_up(round)?;
         round.must_commit |= self.leader.state.next_message_id().0 - first_new.0 > round.overflows;
         Ok(())
     }
@@ -194,18 +204,24 @@ impl Engine {
         bytes: &'t [u8],
         round: &mut Round<'t>,
     ) -> io::Result<()> {
-        let (mut from, mut audience): (Option<&Arc<Client>>, _) = (None, Audience::default());
+        let (mut from, mut audience): (Option<&Arc<Client>>, _) = (None, None);
         for request in &submission.requests {
             match (request, from) {
                 (Request::From(at), _) => from = at.map(|at| &submission.clients[at].0),
                 (Request::Audience { queues, recipients }, _) => {
-                    audience = Audience {
+                    audience = Some(Audience {
                         queues: &submission.queues[queues.clone()],
                         recipients: &submission.recipients[recipients.clone()],
-                    };
+                    });
                 }
+                (Request::Unrouted, _) => audience = None,
                 (Request::Publish { content, receipt }, _) => {
-                    self.publish(from, &bytes[content.clone()], *receipt, audience, round)?;
+                    let content = &bytes[content.clone()];
+                    let message = (decode_content(content, round.turn.arena)?, content);
+                    match audience {
+                        Some(audience) => self.publish(from, message, *receipt, audience, round)?,
+                        None => self.route_and_publish(from, message, *receipt, round)?,
+                    }
                 }
                 (_, None) => unreachable!("only publishes come from the broker itself"),
                 (Request::Overflow { content, ids }, Some(client)) => {
@@ -295,6 +311,11 @@ impl Engine {
         if self.store.is_refusing() {
             self.maintain_at.get_or_insert_with(Instant::now);
         }
+        // What follows a commit may have begun the next entry.
+        if !self.leader.state.pending().is_empty() {
+            self.commit_by
+                .get_or_insert_with(|| Instant::now() + RIDE_ALONG);
+        }
         if self.commit_by.is_none() && self.maintain_at.is_some_and(|due| due <= Instant::now()) {
             let pause = self
                 .store
@@ -307,7 +328,7 @@ impl Engine {
 
     /// How long nothing needs doing.
     fn patience(&self) -> Option<Duration> {
-        if self.leader.has_offers() {
+        if self.leader.has_offers() || self.catch_ups.is_ready() || !self.refills.is_empty() {
             return Some(Duration::ZERO);
         }
         let timers = self

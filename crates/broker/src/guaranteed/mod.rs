@@ -6,11 +6,14 @@
 
 mod absence;
 mod admin;
+mod catch_up;
 mod consumers;
 mod engine;
 mod intake;
+mod joining;
 mod presence;
 mod publish;
+mod refill;
 mod resumption;
 mod review;
 mod screening;
@@ -18,7 +21,7 @@ mod sessions;
 mod submission;
 mod subscriptions;
 
-pub use admin::{Admin, AdminError, Publisher};
+pub use admin::{Admin, AdminError, CacheReader, Publisher};
 pub use engine::start;
 pub use intake::Intake;
 pub use submission::{Request, Submission};

@@ -5,7 +5,7 @@ use std::num::NonZeroU16;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
-use topicmesh_message::{Message, Mode, VpnId};
+use topicmesh_message::{Message, Mode, Origin, Retention, VpnId};
 use topicmesh_resource::QueueKind;
 use topicmesh_spool::{Command, Enqueued, Exchange, Publication, QueueId, Refused, decode_content};
 
@@ -16,21 +16,68 @@ use crate::client::Client;
 use crate::ending::Ending;
 use crate::events::Subject;
 use crate::mqtt::{acknowledge, refuse};
-use crate::routing::Item;
+use crate::routing::{Item, Router};
 
 /// Who a shard found to be subscribed.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub(super) struct Audience<'t> {
     pub queues: &'t [QueueId],
     pub recipients: &'t [Recipient],
 }
 
+/// Working space for the messages that the spool routes itself.
+#[derive(Default)]
+pub(super) struct LateRouting {
+    router: Router,
+    queues: Vec<QueueId>,
+    recipients: Vec<Recipient>,
+}
+
 impl Engine {
+    pub(super) fn route_and_publish<'t>(
+        &mut self,
+        publisher: Option<&Arc<Client>>,
+        (message, content): (Message<'t>, &[u8]),
+        receipt: Option<NonZeroU16>,
+        round: &mut Round<'t>,
+    ) -> io::Result<()> {
+        let mut space = self.late_routing.take().unwrap_or_default();
+        let LateRouting {
+            router,
+            queues,
+            recipients,
+        } = &mut *space;
+        let mut routes = self.node.routes.read();
+        if !routes.has_values(message.vpn) {
+            drop(routes);
+            self.node.routes.write().expect_values(message.vpn);
+            routes = self.node.routes.read();
+        }
+        let origin = publisher.map_or(Origin::Spool, |client| Origin::Mqtt(client.session));
+        let (attracted, clients) = router.audience_of(&routes, &Message { origin, ..message });
+        queues.splice(.., attracted.iter().copied());
+        recipients.extend(clients.map(Recipient::from));
+        drop(routes);
+        self.publish(
+            publisher,
+            (message, content),
+            receipt,
+            Audience { queues, recipients },
+            round,
+        )?;
+        // A deletion stores no message, and must be durable all the same.
+        round.must_commit = true;
+        recipients.clear();
+        self.late_routing = Some(space);
+        Ok(())
+    }
+
+    /// `content` is the message as it is stored.
     #[inline]
     pub(super) fn publish<'t>(
         &mut self,
         publisher: Option<&Arc<Client>>,
-        content: &'t [u8],
+        (message, content): (Message<'t>, &[u8]),
         receipt: Option<NonZeroU16>,
         audience: Audience<'_>,
         round: &mut Round<'t>,
@@ -38,7 +85,6 @@ impl Engine {
         if publisher.is_some_and(|client| self.presences.is_halted(client)) {
             return Ok(());
         }
-        let message = decode_content(content, round.turn.arena)?;
         let handshake = publisher
             .zip(receipt)
             .filter(|_| message.mode == Mode::ExactlyOnce);
@@ -204,7 +250,7 @@ impl Engine {
                 &screened
             }
         };
-        if targets.is_empty() {
+        if targets.is_empty() && message.retention == Retention::None {
             return Ok(Enqueued::Stored {
                 overflowed: Vec::new(),
             });

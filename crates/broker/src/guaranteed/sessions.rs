@@ -40,7 +40,13 @@ impl Engine {
                     self.install_all(queue);
                     self.session_timers.extend(self.timers(queue));
                 }
-                _ if kind == QueueKind::Administered => self.route_queue(queue),
+                _ if matches!(
+                    kind,
+                    QueueKind::Administered | QueueKind::Cache | QueueKind::Replay
+                ) =>
+                {
+                    self.route_queue(queue)
+                }
                 _ if matches!(kind, QueueKind::Session | QueueKind::Temporary) => {
                     _ = self.leader.delete_queue(queue)
                 }
@@ -80,7 +86,10 @@ impl Engine {
         round.must_commit = true;
         if !is_stored {
             let client = client.clone();
-            return round.on_commit(move |engine| engine.node.begin_managing(&client));
+            return round.on_commit(move |engine| {
+                engine.node.begin_managing(&client);
+                engine.send_managed_snapshots(&client);
+            });
         }
 
         let queue = stored.unwrap_or_else(|| self.create_session(client));
@@ -102,6 +111,9 @@ impl Engine {
         client.clearance.begin_screening();
         self.attach(client, queue);
         self.resume_exchanges(client, queue, round);
+        if stored.is_none() {
+            self.owe_managed_snapshots(client, queue);
+        }
         // Once it is in the routes any shard may write to it, and the first write is the CONNACK.
         let shares = self.activate_all(client, queue);
         let client = client.clone();
@@ -286,6 +298,7 @@ impl Engine {
         client: &Arc<Client>,
         round: &mut Round<'_>,
     ) -> io::Result<Option<QueueId>> {
+        self.catch_ups.forget(client.session);
         let presence = self.presences.of(client);
         let (flows, temporary): (Vec<_>, _) = (
             presence.flows().collect(),

@@ -46,6 +46,8 @@ pub enum Request {
         queues: Range<usize>,
         recipients: Range<usize>,
     },
+    /// The publishes that follow go to whoever is subscribed when the spool takes them.
+    Unrouted,
     Publish {
         content: Range<usize>,
         receipt: Option<NonZeroU16>,
@@ -67,6 +69,17 @@ pub enum Request {
         expiry: u32,
         will: Option<Box<Will>>,
     },
+}
+
+impl From<(&Arc<Client>, Grant, bool)> for Recipient {
+    #[inline]
+    fn from((client, grant, shared): (&Arc<Client>, Grant, bool)) -> Self {
+        Self {
+            client: client.clone(),
+            grant,
+            shared,
+        }
+    }
 }
 
 impl Submission {
@@ -101,15 +114,27 @@ impl Submission {
         recipients: impl Iterator<Item = (&'a Arc<Client>, Grant, bool)>,
     ) {
         self.switch_to(publisher, true);
-        let recipients = recipients.map(|(client, grant, shared)| Recipient {
-            client: client.clone(),
-            grant,
-            shared,
-        });
+        let recipients = recipients.map(Recipient::from);
         self.requests.push(Request::Audience {
             queues: append(&mut self.queues, |all| all.extend_from_slice(queues)),
             recipients: append(&mut self.recipients, |all| all.extend(recipients)),
         });
+        self.add_publishes(messages, receipts);
+    }
+
+    pub fn publish_unrouted(
+        &mut self,
+        publisher: Option<&Arc<Client>>,
+        messages: &[Message<'_>],
+        receipts: &[Option<NonZeroU16>],
+    ) {
+        self.switch_to(publisher, true);
+        self.requests.push(Request::Unrouted);
+        self.add_publishes(messages, receipts);
+    }
+
+    #[inline]
+    fn add_publishes(&mut self, messages: &[Message<'_>], receipts: &[Option<NonZeroU16>]) {
         for (message, &receipt) in messages.iter().zip(receipts) {
             let content = append(&mut self.bytes, |out| encode_content(message, out));
             self.requests.push(Request::Publish { content, receipt });

@@ -38,11 +38,12 @@ impl Engine {
             match Wish::of(stored) {
                 Err(refusal) => verdicts.refuse(refusal),
                 Ok(wish) if !verdicts.is_subscribe => {
-                    verdicts.unsubscribed(self.unsubscribe(client, &wish, None)?)
+                    let was_replaying = self.leave(client, &wish);
+                    verdicts.unsubscribed(self.unsubscribe(client, &wish, None)? || was_replaying)
                 }
                 Ok(wish) => match self.check(client, &wish, stored, change.is_temporary) {
                     Ok(()) => {
-                        let outcome = self.subscribe(client, &wish, stored)?;
+                        let outcome = self.join(client, &wish, stored, change.replay.as_ref())?;
                         self.set_credit(client, &wish, change.credit);
                         verdicts.subscribed(&stored.text, outcome.map(|()| wish.grant));
                     }
@@ -122,6 +123,7 @@ impl Engine {
                     .into_iter()
                     .for_each(|wish| self.activate(client, session, &wish, stored));
             }
+            self.resume_snapshots(client, session);
             // A review earlier in this round could not see them yet.
             self.enforce(client, self.check_direct_shares(client));
         }
@@ -260,7 +262,7 @@ impl Engine {
         self.presences.of(client).is_stored || !matches!(wish.target, Target::Topics(_))
     }
 
-    fn subscribe(
+    pub(super) fn subscribe(
         &mut self,
         client: &Arc<Client>,
         wish: &Wish<'_>,
@@ -295,7 +297,7 @@ impl Engine {
     }
 
     /// Removes whatever the client has under the wish's key, and says whether there was anything.
-    fn unsubscribe(
+    pub(super) fn unsubscribe(
         &mut self,
         client: &Arc<Client>,
         wish: &Wish<'_>,
@@ -483,7 +485,7 @@ impl Engine {
     }
 
     fn note_grant(&mut self, client: &Arc<Client>, subscription: &Subscription<'_>, grant: Grant) {
-        if grant.id.is_some() || grant.mode == Mode::ExactlyOnce {
+        if grant.id.is_some() || grant.as_published || grant.mode == Mode::ExactlyOnce {
             self.presences
                 .of(client)
                 .grants
@@ -525,7 +527,7 @@ impl Engine {
             .collect()
     }
 
-    fn stored_under(&self, session: QueueId, key: &str) -> Option<StoredSubscription> {
+    pub(super) fn stored_under(&self, session: QueueId, key: &str) -> Option<StoredSubscription> {
         self.leader
             .state
             .session(session)?

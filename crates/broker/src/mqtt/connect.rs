@@ -199,7 +199,8 @@ pub fn accept<'t>(
         awaits_spool: false,
         has_new_credit: false,
     };
-    if expiry > 0 || stored_inbox.is_some() {
+    let is_managed = session.rights.managed_subscriptions().next().is_some();
+    if expiry > 0 || stored_inbox.is_some() || is_managed {
         session.ask_spool(Request::Open(Box::new(opening)), turn);
     } else {
         opening.welcome(&session.client, false);
@@ -218,7 +219,6 @@ fn capabilities(
     let mut properties = PropertyList::from_iter([
         Property::TopicAliasMaximum(settings.limits.max_topic_aliases),
         Property::MaximumPacketSize(settings.limits.max_packet_size() as u32),
-        Property::RetainAvailable(false),
     ]);
     if connect.client_id.is_empty() {
         properties.push(Property::AssignedClientIdentifier(name));

@@ -34,6 +34,9 @@ pub fn of(refusal: &Refusal) -> Reason {
         | Refusal::Selector(_)
         | Refusal::PartitionedSelector
         | Refusal::NoLocalWithSelector
+        | Refusal::Unreplayable(_)
+        | Refusal::ReplayStart(_)
+        | Refusal::ReplayTarget
         | Refusal::NoCatalog => Reason::IMPLEMENTATION_SPECIFIC_ERROR,
         Refusal::Filter(_) => Reason::TOPIC_FILTER_INVALID,
         Refusal::TooManyConnections(_)
@@ -41,7 +44,6 @@ pub fn of(refusal: &Refusal) -> Reason {
         | Refusal::VpnSubscriptions(_)
         | Refusal::TooManySubscriptions(_)
         | Refusal::Spool(_) => Reason::QUOTA_EXCEEDED,
-        Refusal::Retained => Reason::RETAIN_NOT_SUPPORTED,
     }
 }
 
@@ -60,9 +62,11 @@ pub fn for_disconnect(ending: &Ending) -> Option<Reason> {
         Ending::TakenOver => Reason::SESSION_TAKEN_OVER,
         Ending::KeepAliveTimeout => Reason::KEEP_ALIVE_TIMEOUT,
         Ending::QueueDeleted => Reason::ADMINISTRATIVE_ACTION,
-        Ending::Slow { .. } | Ending::Slowest { .. } | Ending::SessionFull => {
-            Reason::QUOTA_EXCEEDED
-        }
+        Ending::Slow { .. }
+        | Ending::Slowest { .. }
+        | Ending::SessionFull
+        | Ending::Overtaken
+        | Ending::NoRoomForSnapshot => Reason::QUOTA_EXCEEDED,
         Ending::Violation(violation) => violation.reason(),
         Ending::Refused(refusal) => of(refusal),
     })

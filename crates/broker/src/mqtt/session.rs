@@ -14,7 +14,6 @@ use topicmesh_mqtt::{
 use super::subscribe::Verdicts;
 use super::will::Will;
 use super::{Progress, acks, reasons};
-use crate::admission::Refusal;
 use crate::client::Client;
 use crate::ending::Ending;
 use crate::events::Subject;
@@ -167,9 +166,6 @@ impl Session {
     #[inline]
     fn publish<'t>(&mut self, publish: &Publish<'t>, turn: &mut Turn<'t>) -> Result<(), Ending> {
         let message = self.inbound.message(publish, turn.arena)?;
-        if publish.retain {
-            return Err(Refusal::Retained.into());
-        }
         turn.publish(message, publish.id, &self.rights)
             .or_else(|refusal| acks::refuse(&self.client, message.mode, publish.id, refusal, turn))
     }

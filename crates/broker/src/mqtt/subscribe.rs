@@ -7,8 +7,10 @@ use std::sync::atomic::Ordering::SeqCst;
 use parking_lot::RwLockWriteGuard;
 use topicmesh_access::Rights;
 use topicmesh_mqtt::{
-    Filters, Packet, Properties, Property, QoS, Reason, SubAck, Violation, extension,
+    Filters, Packet, Properties, Property, QoS, Reason, SubAck, SubscribeOptions, Violation,
+    extension,
 };
+use topicmesh_resource::Since;
 use topicmesh_spool::StoredSubscription;
 use topicmesh_topic::{MQTT_QUEUE_PREFIX, Subscription};
 
@@ -35,6 +37,8 @@ pub struct Change {
     pub is_temporary: bool,
     /// How many more messages the queues that it names may deliver.
     pub credit: u64,
+    /// Where a replay of its filters is to begin.
+    pub replay: Option<Result<Since, Refusal>>,
 }
 
 /// The answer to a SUBSCRIBE or UNSUBSCRIBE, as it is put together.
@@ -51,59 +55,73 @@ pub struct Verdicts {
 impl Session {
     pub(super) fn change_subscriptions(
         &mut self,
-        mut verdicts: Verdicts,
+        verdicts: Verdicts,
         properties: Properties<'_>,
         filters: Filters<'_>,
         turn: &mut Turn<'_>,
     ) -> Result<(), Violation> {
-        let (node, client) = (turn.node, &self.client);
         let id = properties
             .subscription_identifier()
             .and_then(NonZeroU32::new);
-        let selector =
-            user_property(properties, extension::SELECTOR).filter(|_| verdicts.is_subscribe);
-        let may_involve_queue = |text: &str, qos| {
-            text.starts_with('$') && (qos > QoS::AtMostOnce || text.starts_with(MQTT_QUEUE_PREFIX))
+        let [selector, replay] = [extension::SELECTOR, extension::REPLAY]
+            .map(|name| user_property(properties, name).filter(|_| verdicts.is_subscribe));
+        let needs_spool = |(text, options): (&str, SubscribeOptions)| {
+            text.starts_with('$')
+                && (options.qos > QoS::AtMostOnce
+                    || text.starts_with(MQTT_QUEUE_PREFIX)
+                    || text == extension::CAUGHT_UP)
         };
-        if client.spool.is_known.load(SeqCst)
-            || selector.is_some()
-            || filters
-                .iter()
-                .any(|(text, options)| may_involve_queue(text, options.qos))
+        turn.route();
+        if !self.client.spool.is_known.load(SeqCst)
+            && selector.or(replay).is_none()
+            && !filters.iter().any(needs_spool)
+            && self.change_on_shard(verdicts.clone(), id, filters, turn)?
         {
-            let (selector, mut kept) = (selector.unwrap_or_default().trim(), Vec::new());
-            if selector.len() > topicmesh_selector::MAX_BYTES {
-                return Err(Violation::Property(
-                    "a selector may have at most 2,000 bytes",
-                ));
-            }
-            for (text, options) in filters.iter() {
-                _ = Wish::parse(text, options, id, !selector.is_empty())?;
-                let (options, id) = (options.to_byte(), id.map_or(0, u32::from));
-                kept.push(StoredSubscription {
-                    text: text.into(),
-                    options,
-                    id,
-                    selector: selector.into(),
-                });
-            }
-            let is_temporary = user_property(properties, extension::TEMPORARY) == Some("true");
-            let credit = user_property(properties, extension::CREDIT)
-                .map_or(Ok(u64::MAX), str::parse)
-                .map_err(|_| Violation::Property("topicmesh-credit must be a whole number"))?;
-            let change = Change {
-                credit,
-                verdicts,
-                filters: kept,
-                is_temporary,
-            };
-            self.ask_spool(Request::Change(Box::new(change)), turn);
             return Ok(());
         }
 
-        turn.route();
+        let (selector, mut kept) = (selector.unwrap_or_default().trim(), Vec::new());
+        if selector.len() > topicmesh_selector::MAX_BYTES {
+            return Err(Violation::Property(
+                "a selector may have at most 2,000 bytes",
+            ));
+        }
+        for (text, options) in filters.iter() {
+            _ = Wish::parse(text, options, id, !selector.is_empty())?;
+            kept.push(StoredSubscription {
+                text: text.into(),
+                options: options.to_byte(),
+                id: id.map_or(0, u32::from),
+                selector: selector.into(),
+            });
+        }
+        let credit = user_property(properties, extension::CREDIT).map_or(Ok(u64::MAX), str::parse);
+        let change = Change {
+            credit: credit
+                .map_err(|_| Violation::Property("topicmesh-credit must be a whole number"))?,
+            verdicts,
+            filters: kept,
+            is_temporary: user_property(properties, extension::TEMPORARY) == Some("true"),
+            replay: replay.map(|since| since.parse().map_err(Refusal::ReplayStart)),
+        };
+        self.ask_spool(Request::Change(Box::new(change)), turn);
+        Ok(())
+    }
+
+    /// Gives up, and says so, if the VPN has last values, which only the spool can send.
+    fn change_on_shard(
+        &mut self,
+        mut verdicts: Verdicts,
+        id: Option<NonZeroU32>,
+        filters: Filters<'_>,
+        turn: &mut Turn<'_>,
+    ) -> Result<bool, Violation> {
+        let (node, client) = (turn.node, &self.client);
         let mut routes = node.routes.write();
         for (text, options) in filters.iter() {
+            if verdicts.is_subscribe && routes.has_values(client.vpn) {
+                return Ok(false);
+            }
             let wish = Wish::parse(text, options, id, false)?.map(|wish| match wish.target {
                 Target::Topics(subscription) => (subscription, wish.grant),
                 _ => unreachable!("such requests go to the spool"),
@@ -133,7 +151,7 @@ impl Session {
         }
         drop(routes);
         verdicts.send(client, turn);
-        Ok(())
+        Ok(true)
     }
 }
 

@@ -3,7 +3,7 @@ use topicmesh_message::{Message, Origin, SessionId};
 use topicmesh_mqtt::{self as mqtt, Inbound, Publish};
 use topicmesh_spool::{decode_content, encode_content};
 
-use crate::admission::{Refusal, admit};
+use crate::admission::admit;
 use crate::ending::Ending;
 use crate::events::Subject;
 use crate::turn::Turn;
@@ -29,20 +29,18 @@ impl Will {
             topic,
             properties,
             payload,
-            ..
+            retain,
         } = *will;
         let publish = Publish {
             qos,
             topic,
             properties,
             payload,
+            retain,
             ..Publish::default()
         };
         let message =
             Inbound::new(publisher.vpn().id, SessionId(0), 0).message(&publish, turn.arena)?;
-        if will.retain {
-            return Err(Refusal::Retained.into());
-        }
         admit(&message, publisher, &turn.node.settings)?;
         let mut content = Vec::new();
         encode_content(&message, &mut content);
@@ -59,7 +57,7 @@ impl Will {
             origin,
             ..message.expect("the broker encoded it")
         };
-        if let Err(refusal) = turn.publish_will(message, publisher) {
+        if let Err(refusal) = turn.publish_unmetered(message, publisher) {
             turn.node
                 .report("WILL_REFUSED", 1, Subject::Vpn(message.vpn), &refusal);
         }

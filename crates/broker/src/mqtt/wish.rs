@@ -3,7 +3,7 @@
 use std::num::NonZeroU32;
 
 use topicmesh_message::Mode;
-use topicmesh_mqtt::{SubscribeOptions, Version, Violation};
+use topicmesh_mqtt::{RetainHandling, SubscribeOptions, Version, Violation};
 use topicmesh_resource::DEAD_MESSAGE_QUEUE;
 use topicmesh_spool::StoredSubscription;
 use topicmesh_topic::{Invalid, MQTT_QUEUE_PREFIX, Subscription, Syntax};
@@ -15,6 +15,7 @@ use crate::routing::Grant;
 pub struct Wish<'a> {
     pub target: Target<'a>,
     pub grant: Grant,
+    pub retain_handling: RetainHandling,
 }
 
 #[derive(Clone)]
@@ -41,6 +42,7 @@ impl<'a> Wish<'a> {
             id,
             mode: options.qos.into(),
             no_local: options.no_local,
+            as_published: options.retain_as_published,
         };
         let target = match text.strip_prefix(MQTT_QUEUE_PREFIX) {
             Some(name) if names_dead_message_queue(name) => Target::Queue(DEAD_MESSAGE_QUEUE),
@@ -72,7 +74,11 @@ impl<'a> Wish<'a> {
             // A message that one consumer leaves unfinished goes to another, which QoS 2 forbids.
             grant.mode = grant.mode.min(Mode::Persistent);
         }
-        Ok(Ok(Self { target, grant }))
+        Ok(Ok(Self {
+            target,
+            grant,
+            retain_handling: options.retain_handling,
+        }))
     }
 
     /// For a filter that has passed [`parse`](Self::parse) without a violation.

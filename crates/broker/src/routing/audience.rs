@@ -1,11 +1,14 @@
 //! Who gets a message: its matching subscriptions, boiled down to clients and queues.
 
+use std::sync::Arc;
+
 use topicmesh_message::Origin;
 use topicmesh_spool::QueueId;
 use topicmesh_topic::Topic;
 
 use super::routes::{Destination, Grant, Routes};
 use super::shares::Member;
+use crate::client::Client;
 
 /// How many members of a share are tried in search of one that is keeping up.
 const MEMBERS_TRIED: usize = 8;
@@ -18,6 +21,8 @@ pub(super) struct Audience {
     pub queues: Vec<QueueId>,
     /// Dealt anew for each message.
     pub shares: Vec<u32>,
+    /// Whether one of `queues` is a cache or a replay log.
+    pub has_store: bool,
     exceptions: Vec<QueueId>,
     sessions: Vec<(u32, Grant)>,
     /// Whose turn it is in each share. Every shard rotates by itself, so none writes shared state.
@@ -43,6 +48,7 @@ impl Audience {
         self.recipients.clear();
         self.queues.clear();
         self.shares.clear();
+        self.has_store = false;
         let is_own = |slot: Option<u32>| {
             slot.is_some_and(|slot| origin == Origin::Mqtt(routes.clients[slot as usize].session))
         };
@@ -62,6 +68,10 @@ impl Audience {
                     self.sessions.push((queue, grant))
                 }
                 Destination::Queue(queue) => self.queues.push(routes.queues[queue].id),
+                Destination::Store(queue) => {
+                    self.queues.push(routes.queues[queue].id);
+                    self.has_store = true;
+                }
                 Destination::Exception(queue) => self.exceptions.push(routes.queues[queue].id),
                 Destination::Share(group) => self.shares.push(group),
             }
@@ -69,6 +79,16 @@ impl Audience {
         if !(self.queues.is_empty() && self.sessions.is_empty() && self.exceptions.is_empty()) {
             self.settle_queues(routes);
         }
+    }
+
+    /// Each recipient's client and grant, and whether it gets its copy as a member of a share.
+    #[inline]
+    pub fn clients<'a>(
+        &'a self,
+        routes: &'a Routes,
+    ) -> impl Iterator<Item = (&'a Arc<Client>, Grant, bool)> {
+        let recipients = self.recipients.iter();
+        recipients.map(|it| (&routes.clients[it.slot as usize], it.grant, it.shared))
     }
 
     /// Adds one member of each share to `recipients`, or its queue to `queues`.

@@ -30,6 +30,7 @@ impl Routes {
                         Holder::Client(self.clients[slot as usize].clone())
                     }
                     Destination::Queue(slot)
+                    | Destination::Store(slot)
                     | Destination::Session(slot)
                     | Destination::ManagedSession(slot) => Holder::Queue(self.queues[slot].id),
                     Destination::Exception(slot) => Holder::Exception(self.queues[slot].id),

@@ -64,6 +64,7 @@ impl Routes {
         &mut self,
         vpn: VpnId,
         id: QueueId,
+        is_store: bool,
         subscriptions: impl Iterator<Item = &'a QueueSubscription>,
     ) {
         self.remove_queue(id);
@@ -76,6 +77,8 @@ impl Routes {
             let slot = self.queues.slot(vpn, id);
             let holder = if *is_exception {
                 Destination::Exception(slot)
+            } else if is_store {
+                Destination::Store(slot)
             } else {
                 Destination::Queue(slot)
             };
@@ -91,6 +94,7 @@ impl Routes {
                 Destination::Queue(slot),
                 Destination::Exception(slot),
                 Destination::Session(slot),
+                Destination::Store(slot),
                 Destination::ManagedSession(slot),
             ] {
                 self.index_mut(vpn).remove_some(holder, usize::MAX);

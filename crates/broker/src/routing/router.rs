@@ -2,15 +2,17 @@
 
 use std::iter;
 use std::num::NonZeroU16;
+use std::sync::Arc;
 
 use arrayvec::ArrayVec;
-use topicmesh_message::{Message, Mode};
+use topicmesh_message::{Message, Mode, Retention};
 use topicmesh_spool::QueueId;
 use topicmesh_topic::Walk;
 
-use super::audience::{Audience, Recipient};
+use super::audience::Audience;
 use super::parcels::{Item, Parcels, Run};
-use super::routes::Routes;
+use super::routes::{Grant, Routes};
+use crate::client::Client;
 use crate::guaranteed::Submission;
 use crate::mqtt::acknowledge;
 
@@ -45,13 +47,32 @@ impl Router {
         }
     }
 
+    /// The queues and the direct subscribers of one message.
+    pub fn audience_of<'a>(
+        &'a mut self,
+        routes: &'a Routes,
+        message: &Message<'_>,
+    ) -> (
+        &'a [QueueId],
+        impl Iterator<Item = (&'a Arc<Client>, Grant, bool)> + use<'a>,
+    ) {
+        let hits = routes
+            .index(message.vpn)
+            .matches(&[message.topic], &mut self.walk);
+        self.audience
+            .gather(routes, hits.map(|hit| hit.1), message.origin);
+        self.audience.deal(routes, message.topic);
+        (&self.audience.queues, self.audience.clients(routes))
+    }
+
     /// A publisher's consecutive messages on one topic form a run, which is matched once.
     fn route_some(&mut self, batch: &mut Batch<'_>, mut next: usize) -> usize {
         let (routes, vpn) = (batch.routes, batch.messages[next].vpn);
         let mut topics = ArrayVec::<_, { Walk::BATCH }>::new();
         let mut runs = ArrayVec::<_, { Walk::BATCH }>::new();
         let chunks = batch.messages[next..].chunk_by(|a, b| {
-            (a.origin, a.mode, a.vpn, a.topic) == (b.origin, b.mode, b.vpn, b.topic)
+            (a.origin, a.mode, a.retention, a.vpn, a.topic)
+                == (b.origin, b.mode, b.retention, b.vpn, b.topic)
         });
         for chunk in chunks
             .take(Walk::BATCH)
@@ -76,6 +97,11 @@ impl Router {
                 subscriptions,
                 batch.messages[run.range().start].origin,
             );
+            if audience.has_store || batch.messages[run.range().start].retention != Retention::None
+            {
+                batch.defer(run);
+                continue;
+            }
             if audience.shares.is_empty() {
                 batch.send(run, audience);
                 continue;
@@ -94,6 +120,15 @@ impl Router {
 }
 
 impl Batch<'_> {
+    /// Leaves it to the spool to find the subscribers of messages that are kept for later ones. A
+    /// subscription then begins at one point in the order in which they are stored.
+    fn defer(&mut self, run: Run) {
+        let (messages, receipts) = (&self.messages[run.range()], &self.receipts[run.range()]);
+        let publisher = self.routes.publisher(messages[0].origin);
+        self.submission
+            .publish_unrouted(publisher, messages, receipts);
+    }
+
     /// Nobody may see a message that is bound for a queue before it is committed, so then the
     /// spool delivers the direct copies too.
     #[inline]
@@ -104,14 +139,7 @@ impl Batch<'_> {
             &self.receipts[run.range()],
         );
         let (first, publisher) = (&messages[0], routes.publisher(messages[0].origin));
-        let recipients = audience.recipients.iter();
-        let recipients = recipients.map(
-            |&Recipient {
-                 slot,
-                 grant,
-                 shared,
-             }| (&routes.clients[slot as usize], grant, shared),
-        );
+        let recipients = audience.clients(routes);
         if !audience.queues.is_empty()
             || first.mode == Mode::ExactlyOnce
             || first.topic.queue_name().is_some()

@@ -43,6 +43,8 @@ pub(super) struct Spaces {
 pub(super) struct Space {
     pub index: Index<Destination, Grant>,
     connections: u32,
+    /// Set before the first message that may become a last value is routed, and never cleared.
+    has_values: bool,
 }
 
 /// What a subscription attracts messages to.
@@ -55,6 +57,8 @@ pub(super) enum Destination {
     Exception(u32),
     /// A stored session, connected or not.
     Session(u32),
+    /// A cache or a replay log.
+    Store(u32),
     /// Like `Client` and `Session`, for subscriptions that only an administrator can remove.
     ManagedClient(u32),
     ManagedSession(u32),
@@ -69,6 +73,8 @@ pub struct Grant {
     pub mode: Mode,
     /// Whether the subscriber's own messages are left out.
     pub no_local: bool,
+    /// Whether live messages keep the retain flag that they were published with.
+    pub as_published: bool,
 }
 
 impl Grant {
@@ -101,6 +107,21 @@ impl Routes {
 
     pub(super) fn index_mut(&mut self, vpn: VpnId) -> &mut Index<Destination, Grant> {
         &mut self.spaces.get_mut(vpn).index
+    }
+
+    #[inline]
+    pub fn has_values(&self, vpn: VpnId) -> bool {
+        self.spaces.get(vpn).has_values
+    }
+
+    pub fn expect_values(&mut self, vpn: VpnId) {
+        self.spaces.get_mut(vpn).has_values = true;
+    }
+
+    /// Whether a client has a subscription of its own to a filter.
+    pub fn is_subscribed(&self, client: &Client, filter: &Filter<'_>) -> bool {
+        self.index(client.vpn)
+            .contains(filter, Destination::Client(client.slot))
     }
 
     pub fn clients(&self) -> impl Iterator<Item = &Arc<Client>> {

@@ -28,5 +28,4 @@ mod slow_subscribers;
 mod stored_wills;
 mod subscriptions;
 mod take_over;
-mod unsupported;
 mod wills;

@@ -13,8 +13,9 @@ use crate::node::{Node, eventually};
 fn seconds_to_live(message: &QueuedMessage) -> Option<u64> {
     Some(
         message
+            .message
             .expires_at?
-            .duration_since(message.stored_at)
+            .duration_since(message.message.stored_at)
             .unwrap()
             .as_secs(),
     )

@@ -83,7 +83,7 @@ impl Node {
     pub fn contents(&self, queue: &str) -> Vec<String> {
         let messages = self.browse(queue, None).into_iter();
         messages
-            .map(|message| String::from_utf8(message.payload).unwrap())
+            .map(|message| String::from_utf8(message.message.payload).unwrap())
             .collect()
     }
 

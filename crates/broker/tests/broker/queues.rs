@@ -70,7 +70,10 @@ fn a_message_sent_to_a_queue_reaches_only_that_queue() {
     }
     let stored = node.browse("eu/q", None);
     assert_eq!(
-        stored.iter().map(|it| &it.topic).collect::<Vec<_>>(),
+        stored
+            .iter()
+            .map(|it| &it.message.topic)
+            .collect::<Vec<_>>(),
         ["#P2P/QUE/eu/q"; 2]
     );
     assert_eq!(node.consumer("eu/q").message().topic, "$queue/eu/q");
@@ -109,7 +112,7 @@ fn each_queue_of_a_fan_out_keeps_its_copy_until_its_own_consumer_accepts() {
     let queues = ["a", "b", "c"].map(|name| json!({"name": name, "subscriptions": ["t"]}));
     let node = Node::with(json!({"queue": queues}));
     node.store("t", &["once"]);
-    let ids = ["a", "b", "c"].map(|queue| node.browse(queue, None)[0].id);
+    let ids = ["a", "b", "c"].map(|queue| node.browse(queue, None)[0].message.id);
     assert_eq!(ids, [ids[0]; 3], "it is one stored message");
     let mut consumer = node.consumer("b");
     consumer.take(1);

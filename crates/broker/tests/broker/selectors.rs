@@ -64,7 +64,10 @@ fn a_selector_sees_the_jms_headers() {
     ] {
         let selected = node.browse("q", Some(selector));
         assert_eq!(
-            selected.iter().map(|it| &it.payload).collect::<Vec<_>>(),
+            selected
+                .iter()
+                .map(|it| &it.message.payload)
+                .collect::<Vec<_>>(),
             [b"full"],
             "{selector}"
         );

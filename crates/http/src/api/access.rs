@@ -3,24 +3,35 @@
 use std::sync::Arc;
 
 use axum::Extension;
-use axum::extract::{Request, State};
+use axum::extract::{NestedPath, Request, State};
 use axum::http::{HeaderMap, header};
 use axum::middleware::Next;
 use axum::response::Response;
 use data_encoding::BASE64;
-use topicmesh_broker::{Admin, AdminError, Anonymous, Credentials, Refusal};
+use topicmesh_broker::{Admin, AdminError, Anonymous, Credentials, Refusal, Unwelcome};
 
 use super::Failure;
 use crate::{Peer, Port};
 
-/// Gives the handlers the caller's [`Admin`], before any body is read.
+/// Gives the handlers the caller's [`Admin`], before any body is read. Anonymous clients that
+/// may only publish and subscribe do not get into the API.
 pub async fn guard(
     State(port): State<Arc<Port>>,
     Extension(peer): Extension<Peer>,
     mut request: Request,
     next: Next,
 ) -> Result<Response, Failure> {
-    let admin = log_in(&port, &peer, request.headers()).await;
+    let is_administration = request.extensions().get::<NestedPath>().is_some();
+    let admin = match log_in(&port, &peer, request.headers()).await {
+        Ok(admin) if !(is_administration && admin.is_anonymous_client()) => Ok(admin),
+        Ok(_)
+        | Err(Failure::Admin(AdminError::Refused(Refusal::Unwelcome(Unwelcome::Anonymous))))
+            if is_administration =>
+        {
+            Err(AdminError::Refused(Refusal::AnonymousAdministrator).into())
+        }
+        other => other,
+    };
     let admin = admin.inspect_err(|failure| report(&port, &peer, failure))?;
     request.extensions_mut().insert(admin);
     let response = next.run(request).await;

@@ -35,7 +35,7 @@ pub enum Failure {
     Unreadable(StatusCode, String),
     #[error("the selector is not valid: {0}")]
     Selector(#[from] topicmesh_selector::Error),
-    #[error("the topic is not valid: {0}")]
+    #[error("the topic or filter is not valid: {0}")]
     Topic(#[from] topicmesh_topic::Invalid),
     #[error(transparent)]
     Admin(#[from] AdminError),
@@ -53,7 +53,7 @@ impl Failure {
                 Refusal::Login(_) | Refusal::Unwelcome(_) | Refusal::AnonymousAdministrator => {
                     StatusCode::UNAUTHORIZED
                 }
-                Refusal::VpnSubscriptions(_) => StatusCode::CONFLICT,
+                Refusal::VpnSubscriptions(_) | Refusal::Unreplayable(_) => StatusCode::CONFLICT,
                 _ => StatusCode::FORBIDDEN,
             },
             Self::Admin(
@@ -67,6 +67,8 @@ impl Failure {
             Self::Selector(_) | Self::Topic(_) => StatusCode::BAD_REQUEST,
             Self::Admin(
                 AdminError::Exists(_)
+                | AdminError::Unsuitable(..)
+                | AdminError::ReplayStopped { .. }
                 | AdminError::Invalid(
                     Invalid::InUse { .. } | Invalid::Permanent | Invalid::Repartition { .. },
                 ),

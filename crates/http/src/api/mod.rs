@@ -4,6 +4,7 @@ mod access;
 mod backup;
 mod explain;
 mod failure;
+mod history;
 mod queues;
 mod resources;
 
@@ -45,6 +46,8 @@ pub fn router(port: &Arc<Port>) -> Router<Arc<Port>> {
         .routes(routes!(queues::redrive))
         .routes(routes!(queues::subscribe, queues::unsubscribe))
         .routes(routes!(explain::explain))
+        .routes(routes!(history::last_values, history::delete_values))
+        .routes(routes!(history::replay))
         .routes(routes!(backup::download))
         .split_for_parts();
 
@@ -61,4 +64,12 @@ pub fn router(port: &Arc<Port>) -> Router<Arc<Port>> {
         .method_not_allowed_fallback(async || Failure::Method)
         .fallback(async || Failure::Path)
         .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
+}
+
+/// What clients may use outside the API, anonymous ones too.
+pub fn messaging(port: &Arc<Port>) -> Router<Arc<Port>> {
+    let guard = middleware::from_fn_with_state(port.clone(), access::guard);
+    Router::new()
+        .route("/cache", get(history::last_values))
+        .route_layer(guard)
 }

@@ -24,7 +24,7 @@ const LONGEST_PAGE: usize = 1000;
 #[into_params(parameter_in = Path)]
 pub struct Named {
     /// The queue's name as one segment, so with `/` as `%2F` and `#` as `%23`.
-    name: String,
+    pub name: String,
 }
 
 impl<S: Send + Sync> FromRequestParts<S> for Named {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use bumpalo::Bump;
-use topicmesh_message::{Message, Origin, Property, SessionId, VpnId};
+use topicmesh_message::{Message, Origin, Property, Retention, SessionId, VpnId};
 use topicmesh_mqtt::{Inbound, Publish, Reason, Version, Violation};
 use topicmesh_topic::{MAX_BYTES, MAX_LEVELS, Topic};
 
@@ -42,6 +42,7 @@ fn a_message_keeps_its_properties_in_order_and_knows_its_origin() {
             Property::CorrelationId(&[0]),
             Property::User("k", "2"),
         ],
+        retention: Retention::None,
         vpn: VpnId(7),
         origin: Origin::Mqtt(SessionId(9)),
     };

@@ -54,7 +54,11 @@ fn assert_relayed_intact(publish: &Publish<'_>) {
     let mode = topicmesh_message::Mode::Direct;
     assert_eq!(
         inbound.message(&relayed, &arena),
-        Ok(topicmesh_message::Message { mode, ..message })
+        Ok(topicmesh_message::Message {
+            mode,
+            retention: topicmesh_message::Retention::None,
+            ..message
+        })
     );
 }
 

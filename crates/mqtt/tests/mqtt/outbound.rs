@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use bumpalo::Bump;
-use topicmesh_message::{Message, Origin, Property, SessionId, VpnId};
+use topicmesh_message::{Message, Origin, Property, Retention, SessionId, VpnId};
 use topicmesh_mqtt::Property::{MaximumPacketSize, TopicAliasMaximum};
 use topicmesh_mqtt::Version::{V3, V5};
 use topicmesh_mqtt::{
@@ -51,6 +51,7 @@ fn message(topic: &str) -> Message<'_> {
         payload: &[],
         properties: &[],
         mode: topicmesh_message::Mode::Direct,
+        retention: Retention::None,
         vpn: VpnId::DEFAULT,
         origin: Origin::Mqtt(SESSION),
     }

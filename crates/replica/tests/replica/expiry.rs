@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use topicmesh_log::simulation::SimulatedDisk;
-use topicmesh_message::{Message, Mode, Origin, VpnId};
+use topicmesh_message::{Message, Mode, Origin, Retention, VpnId};
 use topicmesh_resource::{Queue, QueueKind, Source, Span};
 use topicmesh_spool::{Command, Leader, Publication, SessionLimits, encode_content};
 use topicmesh_topic::Topic;
@@ -37,6 +37,7 @@ fn expired_messages_do_not_pin_the_log() {
             payload: &content(n, LENGTH),
             properties: &[],
             mode: Mode::Persistent,
+            retention: Retention::None,
             vpn: VpnId::DEFAULT,
             origin: Origin::Broker,
         };

@@ -3,6 +3,7 @@
 mod lists;
 mod queues;
 mod references;
+mod stores;
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -23,6 +24,8 @@ pub struct Existing<'a> {
     pub definitions: Arc<Definitions>,
     /// How many messages are in the queues that the broker made for each VPN's clients.
     pub clients_messages: HashMap<VpnId, u64>,
+    /// How many messages each cache and replay log holds, by its VPN and its queue's name.
+    pub stored_messages: HashMap<(&'a str, &'a str), u64>,
 }
 
 /// A queue that a broker has.
@@ -79,6 +82,8 @@ pub fn plan(
         users: planner.list(&old.users, &with_kept_passwords(&wanted.users, &old.users)?)?,
         groups: planner.ordered_list(&old.groups, &wanted.groups)?,
         policies: planner.ordered_list(&old.policies, &wanted.policies)?,
+        caches: planner.caches(existing, &wanted.caches)?,
+        replays: planner.stores(existing, &old.replays, &wanted.replays)?,
         numbered_vpns: old.numbered_vpns.clone(),
         is_secured: old.is_secured || !wanted.users.is_empty() || !wanted.issuers.is_empty(),
     };
@@ -201,12 +206,7 @@ impl Planner<'_> {
             Some(resident) => Action::Keep {
                 reason: format!("{resident} is still in it"),
             },
-            None if messages > 0 && !self.manner.prune => Action::Keep {
-                reason: format!(
-                    "it has left the file but is not empty (messages: {messages}); `topicmesh \
-                     apply --prune` removes it"
-                ),
-            },
+            None if messages > 0 && !self.manner.prune => stores::left_behind(messages),
             None => Action::Delete { messages },
         };
         let is_kept = matches!(action, Action::Keep { .. });

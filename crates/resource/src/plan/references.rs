@@ -38,6 +38,8 @@ pub(super) fn check(
     all(&after.acls).try_for_each(|acl| known.add(acl))?;
     all(&after.issuers).try_for_each(|issuer| known.add(issuer))?;
     all(&after.policies).try_for_each(|policy| known.add(policy))?;
+    all(&after.caches).try_for_each(|cache| known.add(cache))?;
+    all(&after.replays).try_for_each(|replay| known.add(replay))?;
     for user in all(&after.users) {
         known.add_account(user, &user.acl, &user.issuer)?;
     }

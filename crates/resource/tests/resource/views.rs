@@ -1,7 +1,7 @@
 use std::time::{Duration, UNIX_EPOCH};
 
 use serde_json::json;
-use topicmesh_resource::QueuedMessage;
+use topicmesh_resource::{QueuedMessage, StoredMessage};
 
 #[test]
 fn a_payload_is_text_if_it_can_be_and_times_are_rfc_3339() {
@@ -10,16 +10,18 @@ fn a_payload_is_text_if_it_can_be_and_times_are_rfc_3339() {
         (b"\xff\0", "payload_base64", "/wA="),
     ] {
         let message = QueuedMessage {
-            id: 7,
-            topic: "orders/beer".into(),
-            payload: payload.into(),
-            stored_at: UNIX_EPOCH + Duration::from_millis(1500),
-            expires_at: Some(UNIX_EPOCH + Duration::from_secs(60)),
+            message: StoredMessage {
+                id: 7,
+                topic: "orders/beer".into(),
+                payload: payload.into(),
+                stored_at: UNIX_EPOCH + Duration::from_millis(1500),
+                expires_at: Some(UNIX_EPOCH + Duration::from_secs(60)),
+                content_type: None,
+                properties: vec![("region".into(), "eu".into())],
+            },
             priority: 4,
             failed_deliveries: 0,
             set_aside: false,
-            content_type: None,
-            properties: vec![("region".into(), "eu".into())],
             dead: None,
         };
         let written = serde_json::to_value(&message).unwrap();

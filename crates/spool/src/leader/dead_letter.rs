@@ -5,7 +5,7 @@
 
 use std::io;
 
-use topicmesh_resource::{DEAD_MESSAGE_QUEUE, Redriven};
+use topicmesh_resource::{DEAD_MESSAGE_QUEUE, QueueKind, Redriven};
 
 use super::{Leader, Mishap, after};
 use crate::{
@@ -69,6 +69,9 @@ impl Leader {
         let Some(queue) = self.state.queue(from) else {
             return Ok(());
         };
+        if queue.kind == QueueKind::Cache {
+            return self.expire_value(from, entry.id, storage);
+        }
         let (origin, named) = (
             queue.name.clone(),
             queue.settings.dead_message_queue.as_deref(),

@@ -10,7 +10,7 @@ use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed, xxh3_128_with_seed};
 use super::policies::Handling;
 use super::selection::selects;
 use super::{Leader, Mishap, after};
-use crate::{Command, Header, Queue, QueueId, Storage, Stored};
+use crate::{Command, Header, MessageId, Queue, QueueId, Storage, Stored};
 
 /// The priority of a message that has none. Anything below it is low.
 const DEFAULT_PRIORITY: u8 = 4;
@@ -48,6 +48,8 @@ pub enum Refused {
     Queue { name: Arc<str>, obstacle: Obstacle },
     #[error("the broker's disk is full; consume or purge messages, or free some space")]
     DiskFull,
+    #[error("the cache {0} is full; delete values, or raise its limits")]
+    CacheFull(Arc<str>),
     #[error("the VPN's queues have reached its `max_spool` of {0}; consume or purge messages")]
     VpnFull(Size),
 }
@@ -94,6 +96,7 @@ impl Leader {
         }
         let header = self.prepare(&handling, publication.content);
         let (mut missed, overflowed) = self.choose_targets(publication, &header)?;
+        let caching = self.choose_cache(publication, &mut missed)?;
         if !self.targets.is_empty()
             && let Some(shortage) = self.shortage(message.vpn, storage)
         {
@@ -105,12 +108,14 @@ impl Leader {
         missed
             .into_iter()
             .for_each(|queue| self.count(queue, Mishap::Discarded));
-        if !self.targets.is_empty() {
+        let stored = (!self.targets.is_empty()).then(|| self.state.next_message_id());
+        if stored.is_some() {
             digest
                 .into_iter()
                 .for_each(|digest| self.state.execute(Command::Remember(digest)));
             self.store(handling.partition_key);
         }
+        self.update_cache(caching, message, stored);
         Ok(Enqueued::Stored { overflowed })
     }
 
@@ -181,6 +186,11 @@ impl Leader {
             let Some(queue) = self.state.queue(id) else {
                 continue;
             };
+            if queue.kind.is_store() {
+                self.targets
+                    .extend((queue.kind == QueueKind::Replay).then_some(id));
+                continue;
+            }
             let selector = queue.settings.selector.as_ref();
             let obstacle = match selector.is_none_or(|it| selects(it, message, header, 0)) {
                 true => self.obstacle(queue, header),
@@ -210,7 +220,7 @@ impl Leader {
 
     /// What keeps `queue` from taking the message in `self.body`.
     #[inline]
-    fn obstacle(&self, queue: &Queue, header: &Header<'_>) -> Option<Obstacle> {
+    pub(super) fn obstacle(&self, queue: &Queue, header: &Header<'_>) -> Option<Obstacle> {
         let settings = &*queue.settings;
         let (len, bytes) = if settings.last_value {
             (0, 0)
@@ -235,7 +245,7 @@ impl Leader {
 
     /// What keeps a new message in `self.body` from going on `self.targets`.
     #[inline]
-    fn shortage(&self, vpn: VpnId, storage: &mut impl Storage) -> Option<Refused> {
+    pub(super) fn shortage(&self, vpn: VpnId, storage: &mut impl Storage) -> Option<Refused> {
         let after =
             || self.state.spooled_bytes(vpn) + (self.body.len() * self.targets.len()) as u64;
         let exceeded = self
@@ -258,10 +268,7 @@ impl Leader {
     #[inline]
     pub(super) fn store(&mut self, partition_key: Option<&str>) {
         let (id, targets) = (self.state.next_message_id(), mem::take(&mut self.targets));
-        // Without a key the number is hashed, since a queue may get only every second one.
-        // 1,000 partitions need few bits.
-        let number = id.0.to_le_bytes();
-        let key = xxh3_64(partition_key.map_or(&number[..], str::as_bytes)) as u32 % (1 << 21);
+        let key = partition_hash(partition_key, id);
         self.state.execute(Command::Enqueue {
             id,
             targets: targets.as_slice().into(),
@@ -271,4 +278,12 @@ impl Leader {
         targets.iter().for_each(|&queue| self.touch(queue));
         self.targets = targets;
     }
+}
+
+/// Without a key the number is hashed, since a queue may get only every second one.
+#[inline]
+pub(super) fn partition_hash(key: Option<&str>, id: MessageId) -> u32 {
+    let number = id.0.to_le_bytes();
+    // 1,000 partitions need few bits.
+    xxh3_64(key.map_or(&number[..], str::as_bytes)) as u32 % (1 << 21)
 }

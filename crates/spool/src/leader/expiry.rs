@@ -25,6 +25,7 @@ impl Leader {
         storage: &mut impl Storage,
         budget: &mut usize,
     ) -> io::Result<()> {
+        self.trim_log(id, storage, budget)?;
         while let Some(queue) = self.state.queue(id)
             && let Some((_, stretch)) = queue
                 .first_alarm()
@@ -73,23 +74,7 @@ impl Leader {
             return Ok(known);
         }
         let body = self.state.body(id, storage)?;
-        let Header {
-            stored_at,
-            priority,
-            expires_at,
-            not_before,
-            ..
-        } = Stored::decode(body)?.header;
-        let read = (
-            Header {
-                stored_at,
-                priority,
-                expires_at,
-                not_before,
-                dead: None,
-            },
-            body.len(),
-        );
+        let read = (Stored::decode(body)?.header.without_death(), body.len());
         if body.len() >= LARGE_BYTES {
             if self.large_headers.len() == MAX_HEADERS {
                 self.large_headers.clear();

@@ -4,13 +4,16 @@ use std::io;
 use std::time::{Duration, UNIX_EPOCH};
 
 use bumpalo::Bump;
-use topicmesh_message::Property;
-use topicmesh_resource::{self as resource, Page, QueueKind, QueueStatus, QueuedMessage, Size};
+use topicmesh_message::{Message, Property, VpnId};
+use topicmesh_resource::{
+    self as resource, Page, QueueKind, QueueStatus, QueuedMessage, Size, StoredMessage,
+};
 use topicmesh_selector::Selector;
+use topicmesh_topic::Filter;
 
 use super::selection::selects;
 use super::{Leader, Mishap};
-use crate::{Bodies, MessageId, Millis, QueueId, Stored, decode_content};
+use crate::{Bodies, Header, MessageId, Millis, QueueId, Stored, decode_content};
 
 /// How many messages one page of a selective browse may pass over.
 const BROWSE_STEP: usize = 4096;
@@ -35,7 +38,10 @@ impl Leader {
                 .into(),
             ..(*queue.settings).clone()
         };
-        if queue.kind != QueueKind::Administered {
+        if !matches!(
+            queue.kind,
+            QueueKind::Administered | QueueKind::Cache | QueueKind::Replay
+        ) {
             settings.max_size = Size(self.limits.max_size);
         }
         Some(QueueStatus {
@@ -90,35 +96,89 @@ impl Leader {
             if selector.is_some_and(|selector| !selects(selector, &message, &header, failures)) {
                 continue;
             }
-            let mut item = QueuedMessage {
-                id: entry.id.0,
-                topic: message.topic.to_string(),
-                payload: message.payload.to_vec(),
-                stored_at: time(header.stored_at),
-                expires_at: queue.expiry(&header).map(time),
+            page.items.push(QueuedMessage {
+                message: describe(entry.id, &message, &header, queue.expiry(&header)),
                 priority: header.priority,
                 failed_deliveries: failures,
                 set_aside: entry.lane.is_aside(),
-                content_type: None,
-                properties: Vec::new(),
                 dead: header.dead.map(|dead| resource::DeadLetter {
                     reason: dead.reason.as_str().into(),
                     queue: dead.queue.into(),
                 }),
-            };
-            for &property in message.properties {
-                match property {
-                    Property::ContentType(name) => item.content_type = Some(name.into()),
-                    Property::User(name, value) => {
-                        item.properties.push((name.into(), value.into()))
-                    }
-                    _ => {}
-                }
-            }
-            page.items.push(item);
+            });
         }
         Ok(page)
     }
+
+    /// Some of the topics that have last values and match a filter, from the topic `from` on. Also
+    /// returns where to go on, unless these are the last.
+    pub fn cached_topics(
+        &self,
+        vpn: VpnId,
+        filter: &Filter<'_>,
+        from: Vec<u8>,
+    ) -> (Vec<String>, Option<Vec<u8>>) {
+        let mut topics = Vec::new();
+        let next = self.state.values(vpn).and_then(|values| {
+            values.scan(filter, from, BROWSE_STEP, |leaf, slots| {
+                topics.extend(slots.filter_map(|at| String::from_utf8(leaf.topic(at)).ok()));
+            })
+        });
+        topics.dedup();
+        (topics, next)
+    }
+
+    /// A topic's last values, oldest first.
+    pub fn cached(
+        &self,
+        vpn: VpnId,
+        topic: &str,
+        bodies: &mut impl Bodies,
+    ) -> io::Result<Vec<StoredMessage>> {
+        let (mut values, arena) = (Vec::new(), Bump::new());
+        for &id in self.state.history(vpn, topic) {
+            let Some((_, cache)) = self.state.cache_of(vpn, id) else {
+                continue;
+            };
+            let Stored { header, content } = Stored::decode(self.state.body(id, bodies)?)?;
+            match cache.expiry(&header) {
+                Some(expiry) if expiry < self.now => values.clear(),
+                expiry => values.push(describe(
+                    id,
+                    &decode_content(content, &arena)?,
+                    &header,
+                    expiry,
+                )),
+            }
+        }
+        Ok(values)
+    }
+}
+
+/// A message as the API shows it.
+pub fn describe(
+    id: MessageId,
+    message: &Message<'_>,
+    header: &Header<'_>,
+    expiry: Option<Millis>,
+) -> StoredMessage {
+    let mut item = StoredMessage {
+        id: id.0,
+        topic: message.topic.to_string(),
+        payload: message.payload.to_vec(),
+        stored_at: time(header.stored_at),
+        expires_at: expiry.map(time),
+        content_type: None,
+        properties: Vec::new(),
+    };
+    for &property in message.properties {
+        match property {
+            Property::ContentType(name) => item.content_type = Some(name.into()),
+            Property::User(name, value) => item.properties.push((name.into(), value.into())),
+            _ => {}
+        }
+    }
+    item
 }
 
 fn time(millis: Millis) -> std::time::SystemTime {

@@ -1,5 +1,7 @@
 //! The decisions that become commands, and what is known only while the broker runs.
 
+mod caching;
+mod cursor;
 mod dead_letter;
 mod enqueue;
 mod expiry;
@@ -7,6 +9,7 @@ mod flows;
 mod inspect;
 mod offer;
 mod policies;
+mod replay;
 mod selection;
 
 use std::cmp::Reverse;
@@ -22,9 +25,12 @@ use topicmesh_resource::{
     self as resource, DEAD_MESSAGE_QUEUE, DEFAULT_VPN, Definitions, QueueKind, Source,
 };
 
+pub use cursor::{Cursor, Progress};
 pub use enqueue::{Enqueued, Obstacle, Publication, Refused, SessionLimits};
 pub use flows::{FlowId, Outcome};
+pub use inspect::describe;
 pub use offer::{Consumers, Delivery};
+pub use replay::Unreplayable;
 
 use crate::{
     Command, DeadReason, Entry, Header, MessageId, Millis, QueueId, State, Storage, Undecodable,
@@ -58,6 +64,8 @@ pub struct Leader {
     /// Since the broker started, and since the last call of [`Leader::take_mishaps`].
     mishaps: HashMap<(QueueId, Mishap), u64>,
     unreported: HashMap<(VpnId, Arc<str>, Mishap), u64>,
+    /// How many replays are filling each queue, which delivers nothing meanwhile.
+    refilling: HashMap<QueueId, u32>,
     body: Vec<u8>,
     arena: Bump,
     targets: Vec<QueueId>,
@@ -94,6 +102,7 @@ impl Leader {
             condemned: VecDeque::new(),
             mishaps: HashMap::new(),
             unreported: HashMap::new(),
+            refilling: HashMap::new(),
             body: Vec::new(),
             arena: Bump::new(),
             targets: Vec::new(),
@@ -104,7 +113,7 @@ impl Leader {
         leader
     }
 
-    /// Replaces all resources but the queues, and gives each new VPN its dead message queue.
+    /// Replaces all resources but the queues, and makes the queues that they imply.
     pub fn define(&mut self, definitions: Arc<Definitions>) {
         self.state.execute(Command::Define(definitions.clone()));
         for (name, vpn) in definitions.vpn_names().zip((0..).map(VpnId)) {
@@ -112,6 +121,7 @@ impl Leader {
                 self.add_dead_message_queue(vpn, name);
             }
         }
+        self.define_stores(&definitions);
     }
 
     /// Creates a queue, or changes the settings of the one with that name.
@@ -209,7 +219,11 @@ impl Leader {
     #[inline]
     fn touch(&mut self, queue: QueueId) {
         self.wake(queue);
-        if let Some((expiry, _)) = self.state.queue(queue).and_then(crate::Queue::first_alarm) {
+        let held = self.state.queue(queue);
+        if held.is_some_and(|log| log.floor.is_some()) {
+            return self.watch_log(queue);
+        }
+        if let Some((expiry, _)) = held.and_then(crate::Queue::first_alarm) {
             self.arm(queue, expiry.saturating_add(1));
         }
     }

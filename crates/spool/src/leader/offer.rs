@@ -84,7 +84,9 @@ impl Leader {
             let (settings, budget_before) = (Arc::clone(&queue.settings), budget);
             let mut lanes: Vec<_> = queue
                 .lanes()
-                .filter(|lane| settings.egress && !lane.is_aside())
+                .filter(|lane| {
+                    settings.egress && !self.refilling.contains_key(&id) && !lane.is_aside()
+                })
                 .collect();
             (dispatch.is_ready, dispatch.offers) = (false, dispatch.offers.wrapping_add(1));
             if settings.partitions > 0 && !lanes.is_empty() {

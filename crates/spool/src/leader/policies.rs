@@ -3,8 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use hashbrown::HashMap;
 use topicmesh_message::{Message, Property, VpnId};
-use topicmesh_resource::{Definitions, Size};
+use topicmesh_resource::{Definitions, Queue, Size};
 use topicmesh_topic::{Index, Walk};
 
 #[derive(Default)]
@@ -31,6 +32,8 @@ struct VpnPolicies {
     /// Each policy's topics, held by its position.
     index: Index<usize, ()>,
     max_spool: Option<Size>,
+    /// The caches that keep more than one message of a topic, by their queues' names.
+    depths: HashMap<String, u16>,
 }
 
 impl Policies {
@@ -38,6 +41,16 @@ impl Policies {
     #[inline]
     pub fn max_spool(&self, vpn: VpnId) -> Option<Size> {
         self.vpns.get(vpn.0 as usize)?.max_spool
+    }
+
+    /// The depth of the cache whose queue has this name.
+    #[inline]
+    pub fn depth(&self, cache: &str, vpn: VpnId) -> u16 {
+        let depths = self.vpns.get(vpn.0 as usize).map(|vpn| &vpn.depths);
+        depths
+            .and_then(|depths| depths.get(cache))
+            .copied()
+            .unwrap_or(1)
     }
 
     /// Each matter is settled by the message, or else by the first policy that has a say in it.
@@ -90,6 +103,11 @@ impl Policies {
         let number = |name: &str| current.vpn_id(name).expect("its VPN exists").0 as usize;
         for (vpn, _) in &current.vpns {
             self.vpns[number(&vpn.name)].max_spool = vpn.max_spool;
+        }
+        for (cache, _) in current.caches.iter().filter(|(cache, _)| cache.depth > 1) {
+            self.vpns[number(&cache.vpn)]
+                .depths
+                .insert(Queue::name_for(cache), cache.depth);
         }
         for (at, (policy, _)) in current.policies.iter().enumerate() {
             let index = &mut self.vpns[number(&policy.vpn)].index;

@@ -1,10 +1,12 @@
 //! Everything durable, and how commands change it.
 
+mod caches;
 mod digests;
 mod queue;
 mod session;
 mod snapshot;
 mod table;
+mod values;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -12,7 +14,7 @@ use std::{io, mem};
 
 use hashbrown::HashMap;
 use topicmesh_message::VpnId;
-use topicmesh_resource::Definitions;
+use topicmesh_resource::{Definitions, QueueKind};
 
 pub use queue::Queue;
 pub use session::{Session, session_name};
@@ -22,6 +24,7 @@ use crate::codec::{Reader, Undecodable};
 use crate::{Bodies, Command, Entry, Location, MessageId, Position, QueueId, Stored};
 use digests::Digests;
 use table::Table;
+pub(crate) use values::Values;
 
 /// Queues, sessions, resources, and where each stored message is.
 #[derive(Default)]
@@ -40,6 +43,10 @@ pub struct State {
 #[derive(Default)]
 struct Holdings {
     queues: BTreeMap<Arc<str>, QueueId>,
+    /// Those of them that are caches.
+    caches: Vec<QueueId>,
+    /// How often a last value has come or gone since the start.
+    cache_changes: u64,
     /// The sum of their sizes.
     bytes: u64,
 }
@@ -53,6 +60,8 @@ struct Durable {
     queues: HashMap<QueueId, Arc<Queue>>,
     sessions: HashMap<QueueId, Arc<Session>>,
     definitions: Arc<Definitions>,
+    /// Which messages the caches of each VPN have for which topic, by its number.
+    values: Vec<Arc<Values>>,
 }
 
 impl State {
@@ -217,6 +226,30 @@ impl State {
                 self.durable.table.relocate(id, (end - body.len()) as u32);
                 self.unplaced.push(id);
             }
+            Command::Link {
+                queue,
+                id,
+                key,
+                header,
+            } => self.change_queue(queue, |queue, table| {
+                if let Some(length) = queue.find(id).is_none().then(|| table.hold(id)).flatten() {
+                    queue.push(id, length, key, &header, table);
+                }
+            }),
+            Command::Cache {
+                vpn,
+                topic,
+                id,
+                depth,
+            } => self.cache(vpn, topic, id, depth),
+            Command::Uncache {
+                vpn,
+                topic,
+                through,
+            } => self.uncache(vpn, topic, through),
+            Command::Trim { queue, floor } => {
+                self.change_queue(queue, |queue, table| queue.trim(floor, table))
+            }
             Command::Remove { queue, entry } => self.remove(queue, entry),
             Command::Fail {
                 queue,
@@ -269,6 +302,7 @@ impl State {
             }
             Command::SetExpiry { queue, .. }
             | Command::SetLogin { queue, .. }
+            | Command::AwaitSnapshot { queue, .. }
             | Command::SetWill { queue, .. }
             | Command::Subscribe { queue, .. }
             | Command::Exchange { queue, .. } => {
@@ -324,11 +358,15 @@ impl State {
         let vpn = queue.vpn.0 as usize;
         self.vpns
             .resize_with(self.vpns.len().max(vpn + 1), Holdings::default);
+        self.vpns[vpn]
+            .caches
+            .extend((queue.kind == QueueKind::Cache).then_some(id));
         self.vpns[vpn].queues.insert(queue.name.clone(), id);
         self.durable.queues.insert(id, Arc::new(queue));
     }
 
     fn delete_queue(&mut self, id: QueueId) {
+        self.drop_cache(id);
         self.change_queue(id, Queue::purge);
         self.durable.sessions.remove(&id);
         if let Some(queue) = self.durable.queues.remove(&id) {

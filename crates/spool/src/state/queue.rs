@@ -11,7 +11,7 @@ use topicmesh_resource::{self as resource, QueueKind, Source};
 
 use super::table::{PAGE, Table};
 use crate::codec::{Reader, Result, Writer, undecodable};
-use crate::{Entry, Header, Lane, MessageId, Millis};
+use crate::{Entry, Floor, Header, Lane, MessageId, Millis};
 
 /// One queue's settings and contents.
 #[derive(Clone)]
@@ -26,6 +26,8 @@ pub struct Queue {
     pub source: Source,
     /// How it behaves.
     pub settings: Arc<resource::Queue>,
+    /// Set for a replay log.
+    pub floor: Option<Floor>,
     /// None is empty.
     lanes: BTreeMap<Lane, RoaringTreemap>,
     len: u64,
@@ -58,6 +60,7 @@ impl Queue {
             kind,
             source,
             settings,
+            floor: None,
             lanes: BTreeMap::new(),
             len: 0,
             bytes: 0,
@@ -125,6 +128,11 @@ impl Queue {
         entries
     }
 
+    /// The messages of a cache or a replay log, which have one lane.
+    pub(crate) fn ids(&self) -> Option<&RoaringTreemap> {
+        self.lanes.get(&Lane(0))
+    }
+
     /// Whether a message is at this place.
     #[inline]
     pub fn contains(&self, entry: Entry) -> bool {
@@ -180,7 +188,10 @@ impl Queue {
     pub(super) fn reconfigure(&mut self, source: Source, settings: Arc<resource::Queue>) {
         let old = mem::replace(&mut self.settings, settings);
         self.source = source;
-        if self.settings.max_ttl.is_some() && self.settings.max_ttl != old.max_ttl {
+        if self.settings.max_ttl.is_some()
+            && self.settings.max_ttl != old.max_ttl
+            && self.kind != QueueKind::Replay
+        {
             self.lanes()
                 .collect::<Vec<_>>()
                 .into_iter()
@@ -202,13 +213,17 @@ impl Queue {
         }
         let lane = Lane(match (self.kind, self.settings.partitions) {
             // MQTT promises its subscribers the order of publication.
-            (QueueKind::Session | QueueKind::Share, _) => 0,
+            (QueueKind::Session | QueueKind::Share | QueueKind::Cache | QueueKind::Replay, _) => 0,
             (_, 0) => MAX_PRIORITY.saturating_sub(header.priority).into(),
             (_, partitions) => (key % u32::from(partitions)) as u16,
         });
         self.lanes.entry(lane).or_default().insert(id.0);
         (self.len, self.bytes) = (self.len + 1, self.bytes + u64::from(length));
-        if let Some(expiry) = self.expiry(header) {
+        // A replay log only ever loses its oldest, so that it has no holes.
+        if let Some(expiry) = self
+            .expiry(header)
+            .filter(|_| self.kind != QueueKind::Replay)
+        {
             let stretch = Stretch::of(Entry { lane, id });
             if self
                 .alarms
@@ -241,6 +256,21 @@ impl Queue {
             self.source,
             self.settings.clone(),
         );
+    }
+
+    pub(super) fn trim(&mut self, floor: Floor, table: &mut Table) {
+        let below = self
+            .entries(Lane(0), MessageId(0))
+            .take_while(|it| it.id < floor.id);
+        for entry in below.collect::<Vec<_>>() {
+            self.bytes -= u64::from(table.release(entry.id));
+            self.len -= 1;
+        }
+        self.lanes
+            .values_mut()
+            .for_each(|ids| _ = ids.remove_range(..floor.id.0));
+        self.lanes.retain(|_, ids| !ids.is_empty());
+        self.floor = Some(floor);
     }
 
     pub(super) fn fail(&mut self, entry: Entry, failures: u32, retry_at: Millis) {

@@ -33,6 +33,8 @@ pub struct Session {
     pub will: Option<(Millis, Box<[u8]>)>,
     /// Its subscriptions, by key.
     pub subscriptions: BTreeMap<Box<str>, StoredSubscription>,
+    /// The keys of the subscriptions whose snapshots are unfinished.
+    pub owed_snapshots: BTreeSet<Box<str>>,
     /// The identifiers of QoS 2 publishes that the client has not released.
     pub received: BTreeSet<u16>,
     /// QoS 2 deliveries that await PUBREC, with their identifiers.
@@ -97,6 +99,12 @@ impl Session {
                 subscription: None,
                 ..
             } => _ = self.subscriptions.remove(key),
+            Command::AwaitSnapshot {
+                filter,
+                is_owed: true,
+                ..
+            } => _ = self.owed_snapshots.insert(filter.into()),
+            Command::AwaitSnapshot { filter, .. } => _ = self.owed_snapshots.remove(filter),
             Command::SetLogin { login, .. } => self.login = Some(login),
             Command::Exchange { packet, step, .. } => self.exchange(packet, step),
             _ => unreachable!("not a command for a session"),
@@ -146,6 +154,15 @@ impl Session {
                 .map(|login| Command::SetLogin { queue, login }),
         )
         .chain(subscriptions)
+        .chain(
+            self.owed_snapshots
+                .iter()
+                .map(move |filter| Command::AwaitSnapshot {
+                    queue,
+                    filter,
+                    is_owed: true,
+                }),
+        )
         .chain(steps.map(move |(packet, step)| Command::Exchange {
             queue,
             packet,

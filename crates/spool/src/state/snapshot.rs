@@ -2,6 +2,8 @@
 
 use std::io::{self, Write};
 
+use topicmesh_message::VpnId;
+
 use super::digests::Chunks;
 use super::{Durable, State};
 use crate::codec::{Reader, Undecodable, Writer, undecodable};
@@ -15,6 +17,8 @@ const COMMANDS: u8 = 2;
 const CONTENTS: u8 = 3;
 /// One page of message locations.
 const PAGE: u8 = 4;
+/// Some topics of one VPN, with the numbers of their last values.
+const VALUES: u8 = 5;
 
 /// The state at one entry, unaffected by what follows.
 #[derive(Clone)]
@@ -53,6 +57,9 @@ impl State {
                         .ok_or_else(|| undecodable("messages without a queue"))?
                         .decode_contents(&mut record)?;
                 }
+                VALUES => state
+                    .values_mut(VpnId(record.number()?))
+                    .decode_leaf(&mut record)?,
                 PAGE => state.durable.table.decode_page(&mut record)?,
                 _ => return Err(undecodable("unknown record in a checkpoint")),
             }
@@ -86,6 +93,14 @@ impl Snapshot {
                 })?;
             }
         }
+        for (vpn, values) in durable.values.iter().enumerate() {
+            for leaf in values.leaves() {
+                record(out, VALUES, |body| {
+                    body.number(vpn as u64);
+                    leaf.encode(body);
+                })?;
+            }
+        }
         for chunk in &self.digests {
             record(out, COMMANDS, |body| {
                 chunk
@@ -103,7 +118,7 @@ impl Snapshot {
         let queue = &self.durable.queues[&id];
         let Some(session) = self.durable.sessions.get(&id) else {
             let (kind, source, settings) = (queue.kind, queue.source, queue.settings.clone());
-            return Command::PutQueue {
+            Command::PutQueue {
                 queue: id,
                 vpn: queue.vpn,
                 kind,
@@ -111,6 +126,11 @@ impl Snapshot {
                 settings,
             }
             .encode(out);
+            queue
+                .floor
+                .into_iter()
+                .for_each(|floor| Command::Trim { queue: id, floor }.encode(out));
+            return;
         };
 
         Command::CreateSession {

@@ -86,6 +86,13 @@ impl Table {
         }
     }
 
+    /// One more queue holds a message, if it is stored. Returns the message's length.
+    pub fn hold(&mut self, id: MessageId) -> Option<u32> {
+        let slot = self.slot_mut(id)?;
+        slot.holders_and_place += HOLDER;
+        Some(slot.length)
+    }
+
     /// One queue lets go of a message that it held. Returns the message's length.
     #[inline]
     pub fn release(&mut self, id: MessageId) -> u32 {
@@ -98,7 +105,7 @@ impl Table {
             page.live -= 1;
             if page.live == 0 {
                 self.pages.remove(&(id.0 / PAGE));
-            } else if page.live < page.slots.len() / 4 {
+            } else if page.live < page.slots.len() / 2 {
                 page.slots.retain(Slot::is_live);
                 page.slots.shrink_to_fit();
             }

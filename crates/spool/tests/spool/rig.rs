@@ -5,7 +5,7 @@ use std::io;
 
 use bumpalo::Bump;
 use serde_json::Value;
-use topicmesh_message::{Message, Mode, Origin, Property, VpnId};
+use topicmesh_message::{Message, Mode, Origin, Property, Retention, VpnId};
 use topicmesh_resource::{QueueKind, QueueStatus, Redriven, Source};
 use topicmesh_selector::Selector;
 use topicmesh_spool::{
@@ -102,6 +102,7 @@ impl Rig {
             payload: text.as_bytes(),
             properties,
             mode: Mode::Persistent,
+            retention: Retention::None,
             vpn: VpnId::DEFAULT,
             origin: Origin::Broker,
         };

@@ -1,7 +1,7 @@
 //! What would become of a message, found by the functions that would decide on it.
 
 use topicmesh_access::Rights;
-use topicmesh_message::{Message, Mode, Origin, VpnId};
+use topicmesh_message::{Message, Mode, Origin, Retention, VpnId};
 use topicmesh_resource::{Explanation, Login, QueueKind, Receiver, ReceiverKind, Role};
 use topicmesh_spool::QueueId;
 use topicmesh_topic::Topic;
@@ -46,6 +46,7 @@ impl Admin {
                 payload,
                 properties,
                 mode,
+                retention: Retention::None,
                 vpn,
                 origin,
             };

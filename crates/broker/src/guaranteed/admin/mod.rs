@@ -1,6 +1,7 @@
 //! Administration. Each call is a task for the spool's thread, and returns once it is committed.
 
 mod explain;
+mod history;
 mod queues;
 mod resources;
 
@@ -10,7 +11,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use tokio::sync::oneshot;
-use topicmesh_access::{Rights, Unwelcome, Vpn};
+use topicmesh_access::{Rights, Vpn};
 use topicmesh_message::VpnId;
 use topicmesh_replica::Backup;
 use topicmesh_resource::{Invalid, Role};
@@ -23,6 +24,7 @@ use crate::login::Credentials;
 use crate::node::Node;
 
 pub use explain::Publisher;
+pub use history::CacheReader;
 
 /// A handle for managing a broker, within the rights of one caller.
 #[derive(Clone)]
@@ -52,6 +54,16 @@ pub enum AdminError {
     Exists(String),
     #[error("the broker's disk is full; consume or purge messages, or free some space")]
     DiskFull,
+    #[error("queue {0} {1}")]
+    Unsuitable(String, &'static str),
+    #[error(
+        "the replay stopped after adding {added} messages, and can go on since {since}: {cause}"
+    )]
+    ReplayStopped {
+        added: u64,
+        cause: String,
+        since: String,
+    },
     #[error("the broker is stopping")]
     Stopped,
 }
@@ -84,23 +96,18 @@ impl Broker {
         self.node.logins.gate.hashes()
     }
 
-    /// Logs a caller in. One without credentials is let in only if it may do everything.
+    /// Logs a caller in. One without credentials is let in if anonymous clients are.
     pub async fn log_in(
         &self,
         credentials: Credentials,
         address: SocketAddr,
     ) -> std::result::Result<Admin, Refusal> {
         let proof = self.node.prove(credentials, address).await?;
-        let rights = match self
+        let rights = self
             .node
             .logins
             .directory()
-            .identify(&proof, address.ip(), None)
-        {
-            Ok(rights) if rights.user().is_some() || rights.role() == Role::Admin => rights,
-            Ok(_) | Err(Unwelcome::Anonymous) => return Err(Refusal::AnonymousAdministrator),
-            Err(unwelcome) => return Err(unwelcome.into()),
-        };
+            .identify(&proof, address.ip(), None)?;
         Ok(Admin {
             name: rights.user().cloned().unwrap_or("(anonymous)".into()),
             address: Some(address),
@@ -111,6 +118,11 @@ impl Broker {
 }
 
 impl Admin {
+    /// Whether the caller has not logged in, and may therefore only publish and subscribe.
+    pub fn is_anonymous_client(&self) -> bool {
+        self.rights.user().is_none() && self.rights.role() < Role::Admin
+    }
+
     /// The same caller, speaking of the queues of another VPN than its own.
     pub fn within(self, vpn: Option<String>) -> Self {
         Self { vpn, ..self }
@@ -129,6 +141,18 @@ impl Admin {
             backup.map(Ok).map_err(io::Error::other)
         })
         .await
+    }
+
+    /// For work that lasts, during which a right may be revoked.
+    fn current_rights(&self) -> Rights {
+        let (directory, rights) = (self.node.logins.directory(), &self.rights);
+        let recalled = rights
+            .login()
+            .map(|login| directory.recall(rights.vpn().id, Some(login), None));
+        recalled.map_or_else(
+            || rights.clone(),
+            |found| found.unwrap_or_else(|| rights.revoked()),
+        )
     }
 
     fn vpn(&self) -> Result<Arc<Vpn>> {

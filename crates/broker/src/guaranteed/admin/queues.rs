@@ -303,7 +303,7 @@ impl Admin {
         })
     }
 
-    async fn with_queue<T: Send + 'static>(
+    pub(super) async fn with_queue<T: Send + 'static>(
         &self,
         name: String,
         needed: Permission,
@@ -317,7 +317,12 @@ impl Admin {
             let Some(id) = state.queue_named(vpn, &name) else {
                 return Ok(Err(AdminError::NotFound("queue", name)));
             };
-            match admin.may(needed, state.queue(id).expect("it was just found")) {
+            let queue = state.queue(id).expect("it was just found");
+            match admin.may(needed, queue) {
+                Ok(()) if queue.kind.is_store() && needed > Permission::Browse => {
+                    let why = "belongs to a cache or a replay log; use `cache delete`, or `apply`";
+                    Ok(Err(AdminError::Unsuitable(name, why)))
+                }
                 Ok(()) => task(admin, engine, id, round),
                 Err(error) => Ok(Err(error)),
             }

@@ -6,8 +6,8 @@ use std::io;
 use topicmesh_access::warnings;
 use topicmesh_message::VpnId;
 use topicmesh_resource::{
-    self as resource, Action, Applied, Existing, ExistingQueue, Manner, Plan, QueueKind, Resource,
-    ResourceKind, Resources, Role, Source,
+    self as resource, Action, Applied, Cache, Existing, ExistingQueue, Manner, Plan, QueueKind,
+    Resource, ResourceKind, Resources, Role, Source,
 };
 use topicmesh_spool::{Queue, QueueId};
 
@@ -130,7 +130,12 @@ impl Admin {
             .map(|(_, &vpn)| vpn)
             .collect();
         if redefines {
+            let before = engine.stores();
             engine.leader.define(definitions.into());
+            before
+                .into_iter()
+                .chain(engine.stores())
+                .for_each(|store| engine.route_queue(store));
             engine.review_access();
         }
         let state = &engine.leader.state;
@@ -191,19 +196,41 @@ fn queues_concerned(
 }
 
 impl Engine {
-    /// Has an administered queue attract what its settings say.
+    /// Has an administered queue, a cache or a replay log attract what its settings say.
     pub(crate) fn route_queue(&mut self, id: QueueId) {
-        let Some(Queue { vpn, settings, .. }) = self.leader.state.queue(id) else {
-            return;
+        let mut routes = self.node.routes.write();
+        let Some(Queue {
+            vpn,
+            kind,
+            settings,
+            ..
+        }) = self.leader.state.queue(id)
+        else {
+            return routes.remove_queue(id);
         };
-        self.node
-            .routes
-            .write()
-            .set_queue(*vpn, id, settings.all_subscriptions());
+        routes.set_queue(
+            *vpn,
+            id,
+            *kind != QueueKind::Administered,
+            settings.all_subscriptions(),
+        );
+        if self.leader.state.has_values(*vpn) {
+            routes.expect_values(*vpn);
+        }
         match settings.user_subscriptions.is_empty() {
             true => self.extended.remove(&id),
             false => self.extended.insert(id),
         };
+    }
+
+    /// The queues of caches and replay logs.
+    fn stores(&self) -> Vec<QueueId> {
+        let stores = self
+            .leader
+            .state
+            .queues()
+            .filter(|(_, it)| it.kind.is_store());
+        stores.map(|(id, _)| id).collect()
     }
 
     pub(super) fn existing(&self) -> Existing<'_> {
@@ -216,6 +243,11 @@ impl Engine {
                     source: queue.source,
                     depth: queue.len(),
                 }),
+                kind if kind.is_store() && *queue.name != *Cache::RETAINED => {
+                    existing
+                        .stored_messages
+                        .insert((&queue.settings.vpn, &queue.name), queue.len());
+                }
                 _ => *existing.clients_messages.entry(queue.vpn).or_default() += queue.len(),
             }
         }

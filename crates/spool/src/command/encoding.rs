@@ -1,123 +1,21 @@
-//! Every durable change, and its encoding. A log entry is a series of these.
+//! Commands as the log holds them: a tag, then numbers and fields.
 
-use std::borrow::Cow;
 use std::sync::Arc;
 
 use topicmesh_message::VpnId;
-use topicmesh_resource::{self as resource, Definitions, Login, QueueKind, Source};
+use topicmesh_resource::QueueKind;
 
+use super::{Command, Exchange, StoredSubscription};
 use crate::codec::{Reader, Result, Writer, undecodable};
-use crate::{Entry, Lane, MessageId, Millis, QueueId};
+use crate::{Entry, Floor, Header, Lane, MessageId, QueueId};
 
-/// A change to the [`State`](crate::State). One that names a missing queue or message does nothing.
-#[derive(Clone, Debug)]
-#[allow(missing_docs, reason = "each variant explains its fields")]
-pub enum Command<'a> {
-    /// Stores a message once, for the `targets`, which are in rising order. `key` picks partitions.
-    Enqueue {
-        id: MessageId,
-        targets: Cow<'a, [QueueId]>,
-        key: u32,
-        body: &'a [u8],
-    },
-    /// Copies a message to the end of the log, so that its old segment can go.
-    Relocate { id: MessageId, body: &'a [u8] },
-    /// Takes a message off one queue.
-    Remove { queue: QueueId, entry: Entry },
-    /// Notes how many deliveries of a message have failed, and when the next may be.
-    Fail {
-        queue: QueueId,
-        entry: Entry,
-        failures: u32,
-        retry_at: Millis,
-    },
-    /// Stops delivering a message that has nowhere to go.
-    SetAside { queue: QueueId, entry: Entry },
-    /// Makes what was set aside deliverable again.
-    RestoreAside { queue: QueueId },
-    /// Takes every message off a queue.
-    Purge { queue: QueueId },
-    /// Creates a queue, or changes its settings.
-    PutQueue {
-        queue: QueueId,
-        vpn: VpnId,
-        kind: QueueKind,
-        source: Source,
-        settings: Arc<resource::Queue>,
-    },
-    /// Deletes a queue, with its messages and its session.
-    DeleteQueue { queue: QueueId },
-    /// Replaces all resources but the queues.
-    Define(Arc<Definitions>),
-    /// Remembers the digest of a publisher's message id.
-    Remember([u8; 16]),
-    /// Creates a session and its queue.
-    CreateSession {
-        queue: QueueId,
-        vpn: VpnId,
-        name: &'a str,
-        inbox: [u8; 16],
-    },
-    /// Notes who last logged in to a session.
-    SetLogin { queue: QueueId, login: Login },
-    /// Notes for how many seconds a session outlasts its connection, and when that one ended.
-    SetExpiry {
-        queue: QueueId,
-        seconds: u32,
-        left_at: Option<Millis>,
-    },
-    /// Sets or clears a session's will: how long after the connection ends it is due, and its content.
-    SetWill {
-        queue: QueueId,
-        will: Option<(Millis, &'a [u8])>,
-    },
-    /// Sets or clears the subscription that a session has under `key`.
-    Subscribe {
-        queue: QueueId,
-        key: &'a str,
-        subscription: Option<StoredSubscription>,
-    },
-    /// One step of a session's exactly-once handshake for a packet identifier.
-    Exchange {
-        queue: QueueId,
-        packet: u16,
-        step: Exchange,
-    },
-}
-
-/// A session's subscription, as its client gave it.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct StoredSubscription {
-    /// In MQTT spelling.
-    pub text: Box<str>,
-    /// MQTT's subscription options.
-    pub options: u8,
-    /// The subscription identifier, or 0.
-    pub id: u32,
-    /// A selector, or nothing.
-    pub selector: Box<str>,
-}
-
-/// A step of MQTT's QoS 2 handshake.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Exchange {
-    /// The client's PUBLISH is stored, so a repeat must not be.
-    Received,
-    /// The client's PUBREL came, so the identifier may bring a new message.
-    Forgotten,
-    /// This message goes out under the identifier, and under no other.
-    Assigned(MessageId),
-    /// The client has the message, so only PUBREL may be sent again.
-    Released,
-    /// The client's PUBCOMP came.
-    Completed,
-}
-
-const KINDS: [QueueKind; 4] = [
+const KINDS: [QueueKind; 6] = [
     QueueKind::Administered,
     QueueKind::Temporary,
     QueueKind::Share,
     QueueKind::Endpoint,
+    QueueKind::Cache,
+    QueueKind::Replay,
 ];
 
 impl<'a> Command<'a> {
@@ -136,6 +34,28 @@ impl<'a> Command<'a> {
                 out.bytes(body);
             }
             Self::Relocate { id, body } => put(out, 2, [id.0]).bytes(body),
+            Self::Link {
+                queue,
+                id,
+                key,
+                ref header,
+            } => {
+                let (priority, stored_at) = (header.priority.into(), header.stored_at);
+                put(out, 20, [queue.0, id.0, key.into(), stored_at, priority])
+                    .optional(header.expires_at);
+            }
+            Self::Cache {
+                vpn,
+                topic,
+                id,
+                depth,
+            } => put(out, 21, [vpn.0.into(), id.0, depth.into()]).text(topic),
+            Self::Uncache {
+                vpn,
+                topic,
+                through,
+            } => put(out, 22, [vpn.0.into(), through.0]).text(topic),
+            Self::Trim { queue, floor } => _ = put(out, 23, [queue.0, floor.id.0, floor.time]),
             Self::Remove { queue, entry } => _ = put_entry(out, 3, queue, entry),
             Self::Fail {
                 queue,
@@ -164,6 +84,11 @@ impl<'a> Command<'a> {
             Self::DeleteQueue { queue } => _ = put(out, 9, [queue.0]),
             Self::Define(ref definitions) => put(out, 10, []).bytes(&json(definitions)),
             Self::SetLogin { queue, ref login } => put(out, 19, [queue.0]).bytes(&json(login)),
+            Self::AwaitSnapshot {
+                queue,
+                filter,
+                is_owed,
+            } => put(out, 24, [queue.0, is_owed.into()]).text(filter),
             Self::Remember(digest) => put(out, 11, []).bytes(&digest),
             Self::CreateSession {
                 queue,
@@ -333,6 +258,41 @@ impl<'a> Command<'a> {
             19 => Self::SetLogin {
                 queue: queue(from)?,
                 login: serde_json::from_slice(from.bytes()?).map_err(undecodable)?,
+            },
+            20 => Self::Link {
+                queue: queue(from)?,
+                id: id(from)?,
+                key: from.number()?,
+                header: Header {
+                    stored_at: from.number()?,
+                    priority: from.number()?,
+                    expires_at: from.optional()?,
+                    not_before: None,
+                    dead: None,
+                },
+            },
+            21 => Self::Cache {
+                vpn: VpnId(from.number()?),
+                id: id(from)?,
+                depth: from.number()?,
+                topic: from.text()?,
+            },
+            22 => Self::Uncache {
+                vpn: VpnId(from.number()?),
+                through: id(from)?,
+                topic: from.text()?,
+            },
+            23 => Self::Trim {
+                queue: queue(from)?,
+                floor: Floor {
+                    id: id(from)?,
+                    time: from.number()?,
+                },
+            },
+            24 => Self::AwaitSnapshot {
+                queue: queue(from)?,
+                is_owed: from.number::<u8>()? == 1,
+                filter: from.text()?,
             },
             _ => return Err(undecodable("unknown command")),
         })

@@ -1,0 +1,222 @@
+//! Reading last values and replay logs, a little at a time and at a reader's pace.
+//!
+//! A cursor holds no message. It reads in order of number, which is mostly the order on disk.
+
+use std::io;
+
+use roaring::RoaringTreemap;
+use topicmesh_message::VpnId;
+use topicmesh_topic::Filter;
+
+use super::Leader;
+use crate::{Bodies, Floor, Lane, MessageId, QueueId, Stored};
+
+/// How many numbers are taken from a set at a time.
+const LOOKAHEAD: usize = 256;
+/// What looking at a message costs from the budget, besides its size.
+const LOOK_BYTES: usize = 64;
+/// What looking at a topic costs.
+const SLOT_BYTES: usize = 8;
+
+/// A reader's place among the stored messages that a filter matches.
+pub struct Cursor {
+    vpn: VpnId,
+    filter: Filter<'static>,
+    pub(super) next: MessageId,
+    source: Source,
+}
+
+enum Source {
+    Values {
+        /// Messages from this one on reach the reader live, and make their topics' values stale.
+        live_from: MessageId,
+        changes: u64,
+        /// The topic from which the search goes on, until all of `ids` are found.
+        unsearched: Option<Vec<u8>>,
+        ids: RoaringTreemap,
+    },
+    /// Each log, and its floor when the replay began.
+    Logs(Vec<(QueueId, Floor)>),
+}
+
+/// Why [`Leader::advance`] stopped.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Progress {
+    /// The budget is spent, or the reader has had enough for now.
+    Paused,
+    /// The reader has had all that is stored now.
+    Done,
+    /// A log has lost messages that the reader had not reached.
+    Overtaken,
+}
+
+impl Cursor {
+    /// The number of the last message that it has passed.
+    pub fn position(&self) -> Option<u64> {
+        self.next.0.checked_sub(1)
+    }
+
+    pub(super) fn over_logs(
+        vpn: VpnId,
+        filter: Filter<'static>,
+        next: MessageId,
+        logs: Vec<(QueueId, Floor)>,
+    ) -> Self {
+        Self {
+            vpn,
+            filter,
+            next,
+            source: Source::Logs(logs),
+        }
+    }
+}
+
+impl Leader {
+    /// A quick look, which spares most subscriptions a cursor.
+    pub fn may_have_values(&self, vpn: VpnId, filter: &Filter<'_>) -> bool {
+        const STEPS: usize = 32;
+        self.state.values(vpn).is_some_and(|values| {
+            let mut is_found = false;
+            values
+                .scan(filter, Vec::new(), STEPS, |_, _| is_found = true)
+                .is_some()
+                || is_found
+        })
+    }
+
+    /// A cursor over the last values that a filter matches, for a reader who gets all that is
+    /// published from now on by other means.
+    pub fn last_values(&self, vpn: VpnId, filter: Filter<'static>) -> Cursor {
+        let source = Source::Values {
+            live_from: self.state.next_message_id(),
+            changes: self.state.cache_changes(vpn),
+            unsearched: Some(Vec::new()),
+            ids: RoaringTreemap::new(),
+        };
+        Cursor {
+            vpn,
+            filter,
+            next: MessageId(0),
+            source,
+        }
+    }
+
+    /// Gives `take` the next messages that have not expired, until it wants no more.
+    pub fn advance(
+        &self,
+        cursor: &mut Cursor,
+        bodies: &mut impl Bodies,
+        budget: &mut usize,
+        mut take: impl FnMut(MessageId, Stored<'_>) -> io::Result<bool>,
+    ) -> io::Result<Progress> {
+        if let Some(progress) = self.prepare_cursor(cursor, budget) {
+            return Ok(progress);
+        }
+        loop {
+            let ahead = self.ahead(cursor);
+            for &id in &ahead {
+                if *budget == 0 {
+                    return Ok(Progress::Paused);
+                }
+                (cursor.next, *budget) = (MessageId(id.0 + 1), budget.saturating_sub(LOOK_BYTES));
+                if self.state.location(id).is_none() {
+                    continue;
+                }
+                let body = self.state.body(id, bodies)?;
+                *budget = budget.saturating_sub(body.len());
+                let stored = Stored::decode(body)?;
+                if self.is_due(cursor, id, &stored)? && !take(id, stored)? {
+                    return Ok(Progress::Paused);
+                }
+            }
+            if ahead.is_empty() {
+                return Ok(Progress::Done);
+            }
+        }
+    }
+
+    /// Says why nothing can be read yet, or any more.
+    fn prepare_cursor(&self, cursor: &mut Cursor, budget: &mut usize) -> Option<Progress> {
+        match &mut cursor.source {
+            Source::Logs(logs) => {
+                let is_overtaken = |(log, first): &(QueueId, Floor)| {
+                    let floor = self.state.queue(*log).and_then(|log| log.floor);
+                    floor.is_none_or(|floor| floor.id > first.id.max(cursor.next))
+                };
+                logs.iter().any(is_overtaken).then_some(Progress::Overtaken)
+            }
+            Source::Values {
+                unsearched,
+                ids,
+                live_from,
+                ..
+            } => {
+                let (from, values, mut found) = (
+                    unsearched.take()?,
+                    self.state.values(cursor.vpn)?,
+                    Vec::new(),
+                );
+                *unsearched = values.scan(
+                    &cursor.filter,
+                    from,
+                    (*budget / SLOT_BYTES).max(1),
+                    |leaf, slots| {
+                        found.extend(
+                            leaf.ids[slots]
+                                .iter()
+                                .filter(|&id| id < live_from)
+                                .map(|id| id.0),
+                        );
+                    },
+                );
+                found.sort_unstable();
+                *budget = unsearched
+                    .as_ref()
+                    .map_or(budget.saturating_sub(found.len() * SLOT_BYTES), |_| 0);
+                *ids |= RoaringTreemap::from_sorted_iter(found).expect("a message has one topic");
+                unsearched.is_some().then_some(Progress::Paused)
+            }
+        }
+    }
+
+    fn ahead(&self, cursor: &Cursor) -> Vec<MessageId> {
+        match &cursor.source {
+            Source::Values { ids, .. } => {
+                let mut ids = ids.iter();
+                ids.advance_to(cursor.next.0);
+                ids.take(LOOKAHEAD).map(MessageId).collect()
+            }
+            Source::Logs(logs) => {
+                let logs = logs.iter().filter_map(|(log, _)| self.state.queue(*log));
+                let entries =
+                    logs.flat_map(|log| log.entries(Lane(0), cursor.next).take(LOOKAHEAD));
+                let mut ids: Vec<_> = entries.map(|entry| entry.id).collect();
+                ids.sort_unstable();
+                ids.dedup();
+                ids.truncate(LOOKAHEAD);
+                ids
+            }
+        }
+    }
+
+    #[inline]
+    fn is_due(&self, cursor: &Cursor, id: MessageId, stored: &Stored<'_>) -> io::Result<bool> {
+        let is_fresh = |expiry: Option<u64>| expiry.is_none_or(|expiry| expiry >= self.now);
+        let Source::Values {
+            live_from, changes, ..
+        } = cursor.source
+        else {
+            return Ok(is_fresh(stored.header.expires_at) && cursor.filter.matches(stored.topic()?));
+        };
+        let cache = self.state.cache_of(cursor.vpn, id);
+        if !cache.is_some_and(|(_, cache)| is_fresh(cache.expiry(&stored.header))) {
+            return Ok(false);
+        }
+        Ok(changes == self.state.cache_changes(cursor.vpn)
+            || self
+                .state
+                .history(cursor.vpn, stored.topic()?.as_str())
+                .last()
+                < Some(&live_from))
+    }
+}
