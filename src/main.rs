@@ -36,6 +36,7 @@ enum Command {
     Store(commands::store::Store),
     Password(commands::password::Password),
     Cert(commands::cert::Cert),
+    Geo(commands::geo::Geo),
     Bench(commands::bench::Bench),
 }
 
@@ -62,6 +63,7 @@ async fn main() -> miette::Result<()> {
         Command::Store(store) => store.run(),
         Command::Password(password) => password.run(),
         Command::Cert(cert) => cert.run(),
+        Command::Geo(geo) => geo.run(),
         Command::Bench(bench) => bench.run().await,
     }
 }

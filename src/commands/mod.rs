@@ -8,6 +8,7 @@ pub mod cert;
 pub mod check;
 pub mod explain;
 pub mod export;
+pub mod geo;
 pub mod password;
 pub mod publish;
 pub mod queue;

@@ -6,6 +6,7 @@ mod access;
 mod client;
 mod config;
 mod crashes;
+mod geo;
 mod messaging;
 mod process;
 mod queues;
