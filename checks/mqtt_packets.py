@@ -25,6 +25,7 @@ from typing import Any
 EXCEPTIONS = Path(__file__).with_name("mqtt_packets_exceptions.toml")
 CONFIG = "[limits]\nmax_topic_aliases = 10\n"
 LISTENING = re.compile(r"listening for MQTT on 127\.0\.0\.1:(\d+)")
+RETAINED = re.compile(r"3[135] r\d+ (s\d+ '[^']+')")
 START_SECONDS = 20
 ANSWER_SECONDS = 3
 RUN_SECONDS = 120
@@ -232,6 +233,16 @@ def replay(case: Case, port: int) -> None:
             client.expect("D0 r0")
 
 
+def delete_retained(case: Case, port: int) -> None:
+    """Removes what a case that was cut short has left for later ones to find."""
+    for step in case.steps:
+        if step["type"] == "send" and (found := RETAINED.match(step["payload"])):
+            with dial(port, 4) as client:
+                client.connect("cleaner")
+                client.send_framed(0x33, f"{found[1]} m1")
+                client.expect("40 r2 m1")
+
+
 def mismatches(cases: Iterable[Case], port: int) -> Iterator[tuple[Key, Mismatch]]:
     """The cases from which the broker departs, and how.
 
@@ -244,6 +255,7 @@ def mismatches(cases: Iterable[Case], port: int) -> Iterator[tuple[Key, Mismatch
         try:
             replay(case, port)
         except Mismatch as mismatch:
+            delete_retained(case, port)
             yield (case.group, case.name), mismatch
         except OSError as error:
             answer = "silence" if isinstance(error, TimeoutError) else str(error)

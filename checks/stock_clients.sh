@@ -77,6 +77,8 @@ done
 publish -q 1 -t meters/gas -m 17
 publish -q 2 -t meters/water -m 4
 publish -q 1 -t "\$queue/audit" -m note
+publish -q 1 -r -t doors/front -m open
+publish -q 1 -r -t doors/front -m shut
 { kill -KILL "$broker_pid" && wait "$broker_pid"; } 2>/dev/null || true
 start
 
@@ -86,6 +88,17 @@ for version in mqttv311 mqttv5; do
 done
 expect "a queue is consumed" "1 meters/gas 17,1 meters/water 4,1 \$queue/audit note" \
     "$(collect 3 -q 1 -t "\$queue/audit")"
+
+for version in mqttv311 mqttv5; do
+    listen '%r %t %p' -V "$version" -t 'doors/#'
+    hear
+    expect "a retained message outlives the broker, in $version" '1 doors/front shut' "$heard"
+done
+publish -q 1 -r -t doors/front -n
+listen '%r %t %p' -t 'doors/#'
+publish -r -t doors/back -m ajar
+hear
+expect "an empty one deletes it, and a live one is not flagged" '0 doors/back ajar' "$heard"
 
 tls=$work/tls
 for arguments in ca server 'client ann' 'client bob' "revoke $tls/bob.pem"; do
