@@ -1,5 +1,8 @@
+use std::time::Duration;
+
 use miette::WrapErr;
 use topicmesh_client::{Options, Subscription};
+use topicmesh_resource::{LONGEST_CONFLATION, Span};
 
 use super::reception::{Reception, accept};
 use super::server::{Explained, Server};
@@ -8,6 +11,7 @@ use super::server::{Explained, Server};
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   topicmesh sub 'orders/*/placed/>'
+  topicmesh sub 'prices/>' --conflate 500ms
   topicmesh sub '#LOG/>' --json --count 10")]
 pub struct Subscribe {
     /// `*` is one level, `abc*` a level with that prefix, and a last `>` one or more levels.
@@ -25,6 +29,10 @@ pub struct Subscribe {
     /// Leave out the last values that the broker has kept.
     #[arg(long)]
     no_snapshot: bool,
+    /// Print only the newest message of each topic, at most this often. With 0, leave messages out
+    /// only while the output is behind.
+    #[arg(long, value_name = "TIME", value_parser = interval, conflicts_with = "persistent")]
+    conflate: Option<Duration>,
     /// The session's name [default: made up by the broker]
     #[arg(long, value_name = "ID", help_heading = "Connection")]
     client_id: Option<String>,
@@ -37,14 +45,14 @@ impl Subscribe {
         let options = Options::new().client_id(self.client_id.clone().unwrap_or_default());
         let (client, mut messages) = self.server.connect(options).await?;
         for filter in &self.filters {
-            let subscribed = client
-                .subscribe(
-                    self.subscription(filter)
-                        .persistent(self.persistent)
-                        .snapshot(!self.no_snapshot),
-                )
-                .await
-                .explained();
+            let mut subscription = self
+                .subscription(filter)
+                .persistent(self.persistent)
+                .snapshot(!self.no_snapshot);
+            if let Some(interval) = self.conflate {
+                subscription = subscription.conflate(interval);
+            }
+            let subscribed = client.subscribe(subscription).await.explained();
             subscribed.wrap_err_with(|| format!("cannot subscribe to {filter:?}"))?;
         }
         eprintln!("subscribed to {}", self.filters.join(" and "));
@@ -64,6 +72,13 @@ impl Subscribe {
         }
         warn_of_mqtt_syntax(filter);
         Subscription::native(filter)
+    }
+}
+
+fn interval(text: &str) -> Result<Duration, &'static str> {
+    match text.parse() {
+        Ok(Span(time)) if time <= LONGEST_CONFLATION => Ok(time),
+        _ => Err("give a time from 0 to 1h, such as 100ms"),
     }
 }
 

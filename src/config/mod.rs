@@ -23,7 +23,7 @@ use topicmesh_tls::Credentials;
 pub use source::in_one_line;
 use tls::Tls;
 pub use values::Address;
-use values::{MessageSize, NodeName, Parsed, Timeout};
+use values::{KeepAlive, MessageSize, NodeName, Parsed, Timeout};
 
 pub const DEFAULT_DATA_DIR: &str = "./topicmesh-data";
 
@@ -90,6 +90,7 @@ struct Limits {
     max_session_size: Option<Size>,
     full_session: Option<FullSession>,
     connect_timeout: Option<Parsed<Timeout>>,
+    max_keep_alive: Option<Parsed<KeepAlive>>,
 }
 
 impl Default for Listen {
@@ -242,6 +243,10 @@ impl Limits {
             connect_timeout: self
                 .connect_timeout
                 .map_or(default.connect_timeout, |timeout| timeout.0.0),
+            max_keep_alive: self
+                .max_keep_alive
+                .map(|time| time.0.0)
+                .or(default.max_keep_alive),
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 use std::net::{SocketAddr, ToSocketAddrs};
+use std::num::NonZeroU16;
 use std::str::FromStr;
 use std::time::Duration;
 
@@ -22,6 +23,10 @@ pub struct MessageSize(pub usize);
 
 #[derive(Clone, Copy, Debug)]
 pub struct Timeout(pub Duration);
+
+/// In seconds.
+#[derive(Clone, Copy, Debug)]
+pub struct KeepAlive(pub NonZeroU16);
 
 /// A value that the file gives as text.
 #[derive(Clone, Copy, Debug)]
@@ -91,6 +96,20 @@ impl FromStr for Timeout {
             .filter(|time| allowed.contains(time));
         time.map(Self).ok_or_else(|| {
             format!("{text:?} is not a time from \"1ms\" to \"1h\", such as \"10s\"")
+        })
+    }
+}
+
+impl FromStr for KeepAlive {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let time = humantime::parse_duration(text)
+            .ok()
+            .filter(|time| time.subsec_nanos() == 0);
+        let seconds = time.and_then(|time| NonZeroU16::new(time.as_secs().try_into().ok()?));
+        seconds.map(Self).ok_or_else(|| {
+            format!("{text:?} is not a whole number of seconds from \"1s\" to \"65535s\", such as \"60s\"")
         })
     }
 }

@@ -30,6 +30,7 @@ slow_subscriber = "drop"
 max_session_size = "64 MiB"
 full_session = "reject"
 connect_timeout = "5s"
+max_keep_alive = "1m"
 "#;
 
 fn file(content: impl AsRef<[u8]>) -> NamedTempFile {
@@ -104,6 +105,12 @@ fn a_mistake_gives_one_message_with_its_line_and_column() {
             "[limits]\nslow_subscriber = \"block\"",
             "2:19",
             "`disconnect` or `drop`",
+        ),
+        ("[limits]\nmax_keep_alive = \"1500ms\"", "2:18", "\"60s\""),
+        (
+            "[[user]]\nname = \"a\"\ncertificate = true\nconflate = \"2h\"",
+            "1:1",
+            "at most",
         ),
         ("[limits]\nconnect_timeout = \"10\"", "2:19", "\"10s\""),
     ];

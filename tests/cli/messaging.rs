@@ -32,6 +32,16 @@ fn sub_prints_what_matches_whichever_port_it_was_published_on() {
 }
 
 #[test]
+fn sub_conflates_each_topic_when_asked() {
+    let broker = Broker::start();
+    let sub = broker.subscribe(&["*", "--conflate", "1h", "--count", "2"]);
+    for (topic, value) in [("a", "1"), ("a", "2"), ("b", "3")] {
+        broker.run(&["pub", topic, value]).succeeded();
+    }
+    assert_eq!(sub.finish().succeeded(), "a 1\nb 3\n");
+}
+
+#[test]
 fn json_shows_properties_and_a_binary_payload_from_standard_input() {
     let broker = Broker::start();
     let sub = broker.subscribe(&["a", "--json", "--count", "1"]);

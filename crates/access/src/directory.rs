@@ -122,6 +122,7 @@ impl Directory {
                 role: terms.role,
                 is_confined: terms.is_confined,
                 subscriptions: terms.subscriptions.into(),
+                conflation: terms.conflation,
             })
         };
         let anonymous = openness.now(definitions.is_secured);
@@ -131,6 +132,7 @@ impl Directory {
             role: Role::Admin,
             is_confined: false,
             subscriptions: &[],
+            conflation: None,
         };
         let users = definitions.users.iter().enumerate();
         let users =

@@ -3,6 +3,7 @@
 use std::fmt::Display;
 use std::net::IpAddr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use topicmesh_resource::{Login, Permission, Queue, Role, Template};
 use topicmesh_topic::{Filter, QUEUE_PREFIX, Subscription, Topic};
@@ -19,6 +20,7 @@ pub(crate) struct Account {
     pub role: Role,
     pub is_confined: bool,
     pub subscriptions: Vec<Template>,
+    pub conflation: Option<Duration>,
 }
 
 /// An account, with the names of one client that uses it.
@@ -106,6 +108,11 @@ impl Rights {
     pub fn managed_subscriptions(&self) -> impl Iterator<Item = Filter<'static>> {
         let templates = self.account.subscriptions.iter();
         templates.filter_map(|template| self.names().filter(template))
+    }
+
+    /// The least time between two direct deliveries of a topic, if an administrator has set one.
+    pub fn conflation(&self) -> Option<Duration> {
+        self.account.conflation
     }
 
     /// Decides on a publish.
@@ -251,6 +258,7 @@ impl Account {
             role: Role::Client,
             is_confined: true,
             subscriptions: Vec::new(),
+            conflation: None,
         })
     }
 }

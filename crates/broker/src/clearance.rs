@@ -1,8 +1,9 @@
 //! A connected client's rights, which the spool's thread replaces when definitions change.
 
 use std::fmt;
+use std::num::NonZeroU8;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU8, Ordering::SeqCst};
 
 use parking_lot::Mutex;
 use topicmesh_access::{Proof, Rights};
@@ -10,6 +11,7 @@ use topicmesh_mqtt::extension::CAUGHT_UP;
 use topicmesh_topic::Topic;
 
 use crate::client::Client;
+use crate::conflation::Pace;
 use crate::events::Subject;
 use crate::node::Node;
 
@@ -29,6 +31,8 @@ pub struct Clearance {
     /// Whether the rights have been replaced since the client's shard last took them.
     is_new: AtomicBool,
     is_revoked: AtomicBool,
+    /// The [`Pace`] that the rights set, or 0.
+    pace: AtomicU8,
 }
 
 /// What delivery must check each message against.
@@ -38,6 +42,7 @@ impl Clearance {
     pub fn new(proof: Proof, rights: Rights) -> Self {
         Self {
             proof,
+            pace: pace_of(&rights).into(),
             rights: Mutex::new(Arc::new(rights)),
             is_screened: AtomicBool::new(false),
             is_new: AtomicBool::new(false),
@@ -63,6 +68,7 @@ impl Clearance {
         if !rights.receives_as_much_as(&current) {
             self.begin_screening();
         }
+        self.pace.store(pace_of(&rights), SeqCst);
         *current = Arc::new(rights);
         self.is_new.store(true, SeqCst);
     }
@@ -78,6 +84,12 @@ impl Clearance {
         self.is_revoked.load(SeqCst)
     }
 
+    /// How its user conflates the direct subscriptions that do not say.
+    #[inline]
+    pub fn pace(&self) -> Option<Pace> {
+        NonZeroU8::new(self.pace.load(SeqCst)).map(Pace)
+    }
+
     pub fn begin_screening(&self) {
         self.is_screened.store(true, SeqCst);
     }
@@ -91,6 +103,12 @@ impl Clearance {
     pub fn may_receive(&self, topic: Topic<'_>) -> bool {
         self.screen().is_none_or(|screen| screen.passes(topic))
     }
+}
+
+fn pace_of(rights: &Rights) -> u8 {
+    rights
+        .conflation()
+        .map_or(0, |time| Pace::at_least(time).0.get())
 }
 
 impl Screen {

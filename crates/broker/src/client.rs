@@ -6,6 +6,7 @@ use topicmesh_message::{SessionId, VpnId};
 use topicmesh_mqtt::{Outbound, Version};
 
 use crate::clearance::Clearance;
+use crate::conflation::Conflation;
 use crate::outlet::Outlet;
 use crate::window::Window;
 
@@ -41,6 +42,8 @@ pub struct Egress {
     /// How many messages went to the client's queue for want of credit. While there are any, later
     /// ones must follow them.
     pub overflowed: usize,
+    /// Exists only while some topic is being held back.
+    pub conflation: Option<Box<Conflation>>,
 }
 
 /// How a client stands with the spool's thread.

@@ -54,7 +54,7 @@ impl Connection {
     }
 
     /// When [`expire`](Self::expire) is due. Hearing from the peer can only make it later.
-    pub fn deadline(&self) -> Option<Instant> {
+    fn deadline(&self) -> Option<Instant> {
         self.cutoff.or_else(|| {
             let protocol = self.protocol.as_ref()?;
             let silence = protocol
@@ -62,6 +62,30 @@ impl Connection {
                 .map(|patience| self.last_heard + patience);
             silence.into_iter().chain(protocol.expires_at()).min()
         })
+    }
+
+    /// When [`ring`](Self::ring) is due.
+    #[inline]
+    pub fn alarm(&self) -> Option<Instant> {
+        let release = self.holder().and_then(Protocol::release_at);
+        self.deadline().into_iter().chain(release).min()
+    }
+
+    /// Does whatever is due.
+    pub fn ring(&mut self, turn: &mut Turn<'_>) -> Next {
+        if let Some(protocol) = self.holder() {
+            protocol.release(turn);
+        }
+        match self.deadline() {
+            Some(deadline) if deadline <= turn.now => self.expire(turn),
+            _ => Next::Wait,
+        }
+    }
+
+    /// The protocol, if conflation is holding something back for it.
+    #[inline]
+    fn holder(&self) -> Option<&Protocol> {
+        self.protocol.as_ref().filter(|_| self.outlet.is_holding())
     }
 
     /// Prepares for a read after another part of the broker has asked for one.
@@ -135,7 +159,7 @@ impl Connection {
     }
 
     /// Acts on a deadline that has passed.
-    pub fn expire(&mut self, turn: &mut Turn<'_>) -> Next {
+    fn expire(&mut self, turn: &mut Turn<'_>) -> Next {
         let timeout = match &self.protocol {
             None => return Next::Close,
             Some(protocol) if protocol.is_logging_in() => Ending::LoginTimeout,

@@ -3,9 +3,10 @@
 use std::mem;
 use std::ops::Range;
 use std::sync::Arc;
+use std::time::Instant;
 
 use bumpalo::Bump;
-use topicmesh_message::{Message, Mode};
+use topicmesh_message::{Message, Mode, Retention};
 use topicmesh_mqtt::{QoS, Receipt, Scratch};
 use topicmesh_spool::Outcome;
 use topicmesh_topic::Topic;
@@ -13,6 +14,7 @@ use topicmesh_topic::Topic;
 use crate::broadcast::{self, Broadcasts};
 use crate::clearance::Screen;
 use crate::client::{Client, Egress};
+use crate::conflation::Pace;
 use crate::events::Subject;
 use crate::guaranteed::Submission;
 use crate::node::Node;
@@ -31,18 +33,33 @@ pub struct Courier {
 }
 
 /// The delivery of one parcel.
-struct Handover<'a, 'b> {
-    client: &'a Arc<Client>,
-    egress: &'a mut Egress,
-    output: Output<'a>,
-    scratch: &'a mut Scratch,
+pub struct Handover<'a, 'b> {
+    pub node: &'a Node,
+    pub client: &'a Arc<Client>,
+    pub egress: &'a mut Egress,
+    pub output: Output<'a>,
+    pub scratch: &'a mut Scratch,
     submission: &'a mut Submission,
     broadcasts: &'a mut Broadcasts<'b>,
-    screen: Option<Screen>,
+    pub screen: Option<Screen>,
     /// How many messages did not pass it, and the topic of the last.
     withheld: Option<(u64, Topic<'a>)>,
-    too_large: u64,
-    too_slow: u64,
+    pub too_large: u64,
+    pub too_slow: u64,
+    /// How many held messages newer ones have replaced.
+    pub replaced: u64,
+    /// Read from the clock only for a client that conflates.
+    pub began: Option<Instant>,
+}
+
+/// What the subscriptions that attracted a run come to.
+struct Terms<'a> {
+    granted: Mode,
+    as_published: bool,
+    /// Whether it is a copy of its own, as from a share, a snapshot or a replay.
+    shared: bool,
+    ids: &'a [u32],
+    pace: Option<Pace>,
 }
 
 impl Courier {
@@ -58,6 +75,7 @@ impl Courier {
         for (client, items) in parcels.iter() {
             let mut egress = client.egress.lock();
             let mut handover = Handover {
+                node,
                 client,
                 egress: &mut egress,
                 output: Output::new(node, &client.outlet, &mut self.buffer, &mut self.copies),
@@ -68,9 +86,11 @@ impl Courier {
                 withheld: None,
                 too_large: 0,
                 too_slow: 0,
+                replaced: 0,
+                began: None,
             };
             handover.run(items, parcels, messages, &mut self.subscription_ids);
-            handover.report(node);
+            handover.report();
         }
         drop(broadcasts);
         self.copies.clear();
@@ -92,6 +112,10 @@ impl<'a> Handover<'a, '_> {
                 .buffer()
                 .extend(mem::take(&mut self.egress.welcome));
         }
+        if self.egress.conflation.is_some() {
+            self.begin_conflating();
+        }
+        let users_pace = self.client.clearance.pace();
         // Neighbouring direct messages without identifiers, which are not yet sent.
         let (mut items, mut plain) = (items.peekable(), 0..0);
         while let Some(item) = items.next() {
@@ -103,10 +127,13 @@ impl<'a> Handover<'a, '_> {
                 Item::Queued { run, receipt, ids } => {
                     self.send_plain(messages, mem::take(&mut plain));
                     let ids = parcels.subscription_ids(ids);
-                    self.send(&messages[run.range().start], receipt, ids);
+                    let message = &messages[run.range().start];
+                    self.make_way(message.topic);
+                    self.send(message, receipt, ids);
                 }
                 Item::Messages { run, grant, shared } => {
                     let (mut granted, mut as_published) = (grant.mode, grant.as_published);
+                    let mut pace = grant.pace.or(users_pace);
                     ids.clear();
                     ids.extend(grant.id.map(u32::from));
                     while let Some(&Item::Messages {
@@ -119,12 +146,18 @@ impl<'a> Handover<'a, '_> {
                     {
                         granted = granted.max(grant.mode);
                         as_published |= grant.as_published;
+                        // `None` is the least, so one subscription that does not conflate decides.
+                        pace = pace.min(grant.pace.or(users_pace));
                         ids.extend(grant.id.map(u32::from));
                         items.next();
                     }
                     let (run, is_plain) = (
                         run.range(),
-                        granted == Mode::Direct && ids.is_empty() && !as_published,
+                        granted == Mode::Direct
+                            && ids.is_empty()
+                            && !as_published
+                            && pace.is_none()
+                            && self.egress.conflation.is_none(),
                     );
                     if is_plain && run.start == plain.end {
                         plain.end = run.end;
@@ -132,23 +165,45 @@ impl<'a> Handover<'a, '_> {
                         self.send_plain(messages, mem::replace(&mut plain, run));
                     } else {
                         self.send_plain(messages, mem::take(&mut plain));
-                        for message in &messages[run] {
-                            let retention = message.retention.shown_if(as_published);
-                            self.send_attracted(
-                                &Message {
-                                    retention,
-                                    ..*message
-                                },
-                                granted,
-                                ids,
-                            );
-                        }
+                        let terms = Terms {
+                            granted,
+                            as_published,
+                            shared,
+                            ids,
+                            pace: pace.filter(|_| granted == Mode::Direct),
+                        };
+                        self.send_run(&messages[run], &terms);
                     }
                 }
             }
         }
         self.send_plain(messages, plain);
-        self.output.send();
+        match self.egress.conflation {
+            None => self.output.send(),
+            Some(_) => self.finish_conflating(),
+        }
+    }
+
+    #[inline]
+    fn send_run(&mut self, messages: &[Message<'a>], terms: &Terms<'_>) {
+        for published in messages {
+            let message = Message {
+                retention: published.retention.shown_if(terms.as_published),
+                ..*published
+            };
+            if let Some(pace) = terms.pace.filter(|_| !terms.shared) {
+                self.conflate(&message, terms.ids, pace);
+                continue;
+            }
+            self.make_way(message.topic);
+            self.send_attracted(&message, terms.granted, terms.ids);
+            if let Some(pace) = terms
+                .pace
+                .filter(|_| published.retention == Retention::Shown)
+            {
+                self.note_snapshot(message.topic, pace);
+            }
+        }
     }
 
     #[inline]
@@ -186,14 +241,8 @@ impl<'a> Handover<'a, '_> {
 
     /// A subscription above QoS 0 has a queue, which a message skips while the client keeps up.
     #[inline]
-    fn send_attracted(&mut self, message: &Message<'a>, granted: Mode, ids: &[u32]) {
-        if self
-            .screen
-            .as_ref()
-            .is_some_and(|screen| !screen.passes(message.topic))
-        {
-            let before = self.withheld.map_or(0, |(count, _)| count);
-            self.withheld = Some((before + 1, message.topic));
+    pub fn send_attracted(&mut self, message: &Message<'a>, granted: Mode, ids: &[u32]) {
+        if self.withholds(message.topic) {
             return;
         }
         let (mode, mut receipt) = (message.mode.min(granted), None);
@@ -216,8 +265,22 @@ impl<'a> Handover<'a, '_> {
         self.send(message, receipt, ids);
     }
 
+    /// Says whether the client may not have a message on this topic, and then counts it.
     #[inline]
-    fn send(&mut self, message: &Message<'a>, receipt: Option<Receipt>, ids: &[u32]) {
+    pub fn withholds(&mut self, topic: Topic<'a>) -> bool {
+        let is_barred = self
+            .screen
+            .as_ref()
+            .is_some_and(|screen| !screen.passes(topic));
+        if is_barred {
+            let before = self.withheld.map_or(0, |(count, _)| count);
+            self.withheld = Some((before + 1, topic));
+        }
+        is_barred
+    }
+
+    #[inline]
+    pub fn send(&mut self, message: &Message<'a>, receipt: Option<Receipt>, ids: &[u32]) {
         match self.egress.encoder.encode_head(
             message,
             receipt,
@@ -244,7 +307,8 @@ impl<'a> Handover<'a, '_> {
     }
 
     #[inline]
-    fn report(&self, node: &Node) {
+    fn report(&self) {
+        let node = self.node;
         if let Some((screen, (count, topic))) = self.screen.as_ref().zip(self.withheld) {
             screen.report(node, self.client, count, topic);
         }

@@ -9,7 +9,7 @@
 //! | `turn`, `admission` | It is admitted, and joins the turn's batch |
 //! | `routing` | Subscriptions attract it into a parcel for each subscriber |
 //! | `guaranteed` | If a queue attracts it, it is stored first, and goes on from the spool's thread |
-//! | `delivery` | Each parcel is encoded |
+//! | `delivery`, `conflation` | Each parcel is encoded, less what a newer value may yet replace |
 //! | `outlet` | And written, or held for a subscriber that is behind |
 
 mod admission;
@@ -17,6 +17,7 @@ mod broadcast;
 mod broker;
 mod clearance;
 mod client;
+mod conflation;
 mod connection;
 mod delivery;
 mod ending;

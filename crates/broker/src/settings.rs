@@ -1,4 +1,4 @@
-use std::num::NonZeroUsize;
+use std::num::{NonZeroU16, NonZeroUsize};
 use std::path::PathBuf;
 use std::thread;
 use std::time::Duration;
@@ -48,6 +48,8 @@ pub struct Limits {
     pub full_session: FullSession,
     /// How long a new connection may take to identify itself.
     pub connect_timeout: Duration,
+    /// The longest keep-alive that an MQTT 5 client may have, in seconds.
+    pub max_keep_alive: Option<NonZeroU16>,
 }
 
 /// What happens to a direct subscriber that has fallen too far behind.
@@ -95,6 +97,7 @@ impl Default for Limits {
             max_session_size: 1024 * MIB,
             full_session: FullSession::End,
             connect_timeout: Duration::from_secs(10),
+            max_keep_alive: None,
         }
     }
 }

@@ -199,10 +199,7 @@ impl Shard {
             self.alarms.pop_first();
             let entry = &mut self.connections[slot];
             entry.alarm = None;
-            let next = match entry.connection.deadline() {
-                Some(deadline) if deadline <= turn.now => entry.connection.expire(turn),
-                _ => Next::Wait,
-            };
+            let next = entry.connection.ring(turn);
             self.follow(slot, next, turn.node);
         }
     }
@@ -218,7 +215,7 @@ impl Shard {
         if next == Next::Close {
             return self.close(slot, node);
         }
-        if let Some(deadline) = entry.connection.deadline()
+        if let Some(deadline) = entry.connection.alarm()
             && entry.alarm.is_none_or(|alarm| deadline < alarm)
         {
             if let Some(late) = entry.alarm.replace(deadline) {

@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 use topicmesh_mqtt::{Property, PropertyList, QoS, RetainHandling, SubscribeOptions, extension};
 use topicmesh_topic::Syntax;
 
@@ -21,6 +23,7 @@ pub struct Subscription {
     is_temporary: bool,
     credit: Option<u64>,
     replay: Option<String>,
+    conflation: Option<Duration>,
     pub(crate) options: SubscribeOptions,
 }
 
@@ -40,6 +43,7 @@ impl Subscription {
             is_temporary: false,
             credit: None,
             replay: None,
+            conflation: None,
             options: SubscribeOptions::default(),
         }
     }
@@ -104,6 +108,14 @@ impl Subscription {
         self
     }
 
+    /// Takes only the newest message of each topic, with at least `interval` (up to an hour) between
+    /// two. Zero leaves messages out only while this client is behind. Persistent and shared
+    /// subscriptions are never conflated.
+    pub fn conflate(mut self, interval: Duration) -> Self {
+        self.conflation = Some(interval);
+        self
+    }
+
     /// Whether to leave out what this client publishes itself.
     pub fn no_local(mut self, no_local: bool) -> Self {
         self.options.no_local = no_local;
@@ -125,6 +137,13 @@ impl Subscription {
         }
         if let Some(credit) = self.credit {
             list.push(Property::User((extension::CREDIT, &credit.to_string())));
+        }
+        if let Some(interval) = self.conflation {
+            let millis = interval.as_nanos().div_ceil(1_000_000);
+            list.push(Property::User((
+                extension::CONFLATE,
+                &format!("{millis}ms"),
+            )));
         }
         if let Some(since) = &self.replay {
             list.push(Property::User((

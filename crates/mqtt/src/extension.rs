@@ -28,6 +28,8 @@ pub const REPLAY: &str = "topicmesh-replay";
 pub const SELECTOR: &str = "topicmesh-selector";
 /// On SUBSCRIBE: `true` creates each queue that it names, to last as long as the connection.
 pub const TEMPORARY: &str = "topicmesh-temporary";
+/// On SUBSCRIBE: the least time between two deliveries of a topic, of which only the newest is sent.
+pub const CONFLATE: &str = "topicmesh-conflate";
 /// On SUBSCRIBE: how many more messages each queue that it names may deliver.
 pub const CREDIT: &str = "topicmesh-credit";
 

@@ -3,7 +3,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{Invalid, Resource, ResourceKind, Role, Template, Terms, spelling};
+use crate::{Invalid, Resource, ResourceKind, Role, Span, Template, Terms, spelling};
 
 /// Everybody whose certificate or token fits, so that they need no `[[user]]` each.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -27,6 +27,9 @@ pub struct Group {
     /// What is received without subscribing.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub subscriptions: Vec<Template>,
+    /// Direct subscriptions get only the newest message of each topic, at most this often.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub conflate: Option<Span>,
     /// What its members' client certificates say.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub certificate: Option<CertificatePattern>,
@@ -65,6 +68,7 @@ impl Group {
             role: self.role,
             is_confined: self.confined,
             subscriptions: &self.subscriptions,
+            conflation: self.conflate.map(|Span(time)| time),
         }
     }
 }

@@ -50,7 +50,7 @@ pub use replay::{Replay, Since};
 pub use resources::{Resource, Resources};
 pub use subscription::{QueueSubscription, UserSubscription};
 pub use template::{Template, Variable};
-pub use user::{Login, Password, Role, Terms, User};
+pub use user::{LONGEST_CONFLATION, Login, Password, Role, Terms, User};
 pub use view::{
     Applied, DeadLetter, Page, Problem, Purged, QueueKind, QueueStatus, QueuedMessage, Redriven,
     Replayed, StoredMessage, Uncached,

@@ -1,12 +1,16 @@
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde::{Deserialize, Deserializer, Serialize};
 use topicmesh_credential::PasswordHash;
 use utoipa::ToSchema;
 
 use crate::subscription::is_private;
-use crate::{Invalid, Resource, ResourceKind, Template, spelling};
+use crate::{Invalid, Resource, ResourceKind, Span, Template, spelling};
+
+/// The most that conflation may put between two deliveries of a topic.
+pub const LONGEST_CONFLATION: Duration = Duration::from_secs(3600);
 
 /// Somebody who can log in. Names are unique across VPNs.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -30,6 +34,9 @@ pub struct User {
     /// What is received without subscribing.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub subscriptions: Vec<Template>,
+    /// Direct subscriptions get only the newest message of each topic, at most this often.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub conflate: Option<Span>,
     /// From `topicmesh password`.
     #[serde(default, with = "hash", skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<String>, write_only)]
@@ -81,6 +88,7 @@ pub struct Terms<'a> {
     pub role: Role,
     pub is_confined: bool,
     pub subscriptions: &'a [Template],
+    pub conflation: Option<Duration>,
 }
 
 /// Who logged in, in a form that can be stored and looked up again within a VPN.
@@ -105,6 +113,7 @@ impl User {
             role: self.role,
             is_confined: self.confined,
             subscriptions: &self.subscriptions,
+            conflation: self.conflate.map(|Span(time)| time),
         }
     }
 }
@@ -150,6 +159,9 @@ impl Resource for User {
 
 impl Terms<'_> {
     pub(crate) fn fault(&self) -> Option<&'static str> {
+        if self.conflation > Some(LONGEST_CONFLATION) {
+            return Some("`conflate` can be at most \"1h\"");
+        }
         let is_private = self.subscriptions.iter().any(|it| is_private(it.filter()));
         is_private.then_some(
             "topics under `#P2P/` are private to one queue or client; remove that subscription",

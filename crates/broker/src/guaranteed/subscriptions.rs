@@ -39,7 +39,12 @@ impl Engine {
                 Err(refusal) => verdicts.refuse(refusal),
                 Ok(wish) if !verdicts.is_subscribe => {
                     let was_replaying = self.leave(client, &wish);
-                    verdicts.unsubscribed(self.unsubscribe(client, &wish, None)? || was_replaying)
+                    let existed = self.unsubscribe(client, &wish, None)? || was_replaying;
+                    let direct = match &wish.target {
+                        Target::Topics(subscription) => Some(subscription),
+                        _ => None,
+                    };
+                    verdicts.unsubscribed(client, direct, existed);
                 }
                 Ok(wish) => match self.check(client, &wish, stored, change.is_temporary) {
                     Ok(()) => {

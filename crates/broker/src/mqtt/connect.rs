@@ -178,6 +178,7 @@ pub fn accept<'t>(
             window,
             welcome: Vec::new(),
             overflowed: 0,
+            conflation: None,
         }),
         spool: SpoolTies::default(),
     });
@@ -193,7 +194,7 @@ pub fn accept<'t>(
         rights: client.clearance.rights(),
         client,
         expires_at,
-        keep_alive: connect.keep_alive,
+        keep_alive: imposed_keep_alive(connect, settings).unwrap_or(connect.keep_alive),
         expiry,
         will,
         awaits_spool: false,
@@ -210,6 +211,13 @@ pub fn accept<'t>(
     Ok(Some(session))
 }
 
+/// MQTT 3.1.1 cannot tell a client to use another interval, so there its own stands.
+fn imposed_keep_alive(connect: &Connect<'_>, settings: &Settings) -> Option<u16> {
+    let longest = settings.limits.max_keep_alive?.get();
+    (connect.version == Version::V5 && !(1..=longest).contains(&connect.keep_alive))
+        .then_some(longest)
+}
+
 fn capabilities(
     connect: &Connect<'_>,
     name: &str,
@@ -220,6 +228,9 @@ fn capabilities(
         Property::TopicAliasMaximum(settings.limits.max_topic_aliases),
         Property::MaximumPacketSize(settings.limits.max_packet_size() as u32),
     ]);
+    if let Some(seconds) = imposed_keep_alive(connect, settings) {
+        properties.push(Property::ServerKeepAlive(seconds));
+    }
     if connect.client_id.is_empty() {
         properties.push(Property::AssignedClientIdentifier(name));
     }

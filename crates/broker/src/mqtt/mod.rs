@@ -104,6 +104,26 @@ impl Protocol {
     pub fn caught_up(&self, turn: &mut Turn<'_>) {
         if let Self::Session(session) = self {
             session.offer_credit(turn);
+            if session.client.outlet.is_holding() {
+                session.release(turn);
+            }
+        }
+    }
+
+    /// When [`release`](Self::release) is due.
+    pub fn release_at(&self) -> Option<Instant> {
+        match self {
+            Self::Greeting(_) => None,
+            Self::Session(session) => session.release_at(),
+        }
+    }
+
+    /// Sends the conflated values whose time has come.
+    pub fn release(&self, turn: &mut Turn<'_>) {
+        if let Self::Session(session) = self
+            && session.release_at().is_some_and(|due| due <= turn.now)
+        {
+            session.release(turn);
         }
     }
 

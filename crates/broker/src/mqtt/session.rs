@@ -72,11 +72,25 @@ impl Session {
         }
     }
 
+    /// When conflation next has something to do.
+    pub fn release_at(&self) -> Option<Instant> {
+        self.client.egress.lock().conflation.as_ref()?.alarm
+    }
+
+    /// Begins a delivery, which sends the held values that are due and sets a new alarm.
+    pub fn release(&self, turn: &mut Turn<'_>) {
+        if let Some(conflation) = &mut self.client.egress.lock().conflation {
+            conflation.alarm = None;
+        }
+        turn.parcels().add_answer(&self.client, |_| {});
+    }
+
     /// Publishes the will, leaves the routes, and appends the packet that tells the client why.
     pub fn end(mut self, ending: &Ending, turn: &mut Turn<'_>, farewell: &mut Vec<u8>) {
         let (node, client) = (turn.node, &self.client);
         turn.flush();
         node.unsubscribe_all(client);
+        client.egress.lock().conflation = None;
         // The spool fires the wills of the clients that it knows, since it may be ignoring them.
         if let Some(will) = self.will.take_if(|_| !client.spool.is_known.load(SeqCst)) {
             Will::fire(

@@ -12,7 +12,7 @@ use topicmesh_mqtt::{
 };
 use topicmesh_resource::Since;
 use topicmesh_spool::StoredSubscription;
-use topicmesh_topic::{MQTT_QUEUE_PREFIX, Subscription};
+use topicmesh_topic::{Filter, MQTT_QUEUE_PREFIX, Subscription};
 
 use super::reasons;
 use super::session::Session;
@@ -20,6 +20,7 @@ use super::wish::{Target, Wish};
 use crate::admission::{Refusal, admit_subscription};
 use crate::clearance::REPLY_TO;
 use crate::client::Client;
+use crate::conflation::Pace;
 use crate::events::Subject;
 use crate::guaranteed::Request;
 use crate::routing::{Grant, Routes};
@@ -50,6 +51,8 @@ pub struct Verdicts {
     refusals: u64,
     first_refusal: Option<Refusal>,
     asked_for_inbox: Option<Grant>,
+    /// Removed filters that may have left conflated values, which go ahead of the answer.
+    ended: Vec<Filter<'static>>,
 }
 
 impl Session {
@@ -63,8 +66,10 @@ impl Session {
         let id = properties
             .subscription_identifier()
             .and_then(NonZeroU32::new);
-        let [selector, replay] = [extension::SELECTOR, extension::REPLAY]
-            .map(|name| user_property(properties, name).filter(|_| verdicts.is_subscribe));
+        let [selector, replay, pace] =
+            [extension::SELECTOR, extension::REPLAY, extension::CONFLATE]
+                .map(|name| user_property(properties, name).filter(|_| verdicts.is_subscribe));
+        let pace = pace.map(Pace::parse).transpose()?;
         let needs_spool = |(text, options): (&str, SubscribeOptions)| {
             text.starts_with('$')
                 && (options.qos > QoS::AtMostOnce
@@ -75,7 +80,7 @@ impl Session {
         if !self.client.spool.is_known.load(SeqCst)
             && selector.or(replay).is_none()
             && !filters.iter().any(needs_spool)
-            && self.change_on_shard(verdicts.clone(), id, filters, turn)?
+            && self.change_on_shard(verdicts.clone(), id, pace, filters, turn)?
         {
             return Ok(());
         }
@@ -87,12 +92,13 @@ impl Session {
             ));
         }
         for (text, options) in filters.iter() {
-            _ = Wish::parse(text, options, id, !selector.is_empty())?;
+            _ = Wish::parse(text, options, id, pace, !selector.is_empty())?;
             kept.push(StoredSubscription {
                 text: text.into(),
                 options: options.to_byte(),
                 id: id.map_or(0, u32::from),
                 selector: selector.into(),
+                conflation: pace.map(Pace::time),
             });
         }
         let credit = user_property(properties, extension::CREDIT).map_or(Ok(u64::MAX), str::parse);
@@ -113,6 +119,7 @@ impl Session {
         &mut self,
         mut verdicts: Verdicts,
         id: Option<NonZeroU32>,
+        pace: Option<Pace>,
         filters: Filters<'_>,
         turn: &mut Turn<'_>,
     ) -> Result<bool, Violation> {
@@ -122,7 +129,7 @@ impl Session {
             if verdicts.is_subscribe && routes.has_values(client.vpn) {
                 return Ok(false);
             }
-            let wish = Wish::parse(text, options, id, false)?.map(|wish| match wish.target {
+            let wish = Wish::parse(text, options, id, pace, false)?.map(|wish| match wish.target {
                 Target::Topics(subscription) => (subscription, wish.grant),
                 _ => unreachable!("such requests go to the spool"),
             });
@@ -141,7 +148,8 @@ impl Session {
                     verdicts.subscribed(text, outcome.map(|()| grant));
                 }
                 Ok((subscription, _)) => {
-                    verdicts.unsubscribed(routes.unsubscribe(client, &subscription))
+                    let existed = routes.unsubscribe(client, &subscription);
+                    verdicts.unsubscribed(client, Some(&subscription), existed);
                 }
                 Err(refusal) => verdicts.refuse(refusal),
             }
@@ -190,6 +198,7 @@ impl Verdicts {
             refusals: 0,
             first_refusal: None,
             asked_for_inbox: None,
+            ended: Vec::new(),
         }
     }
 
@@ -209,7 +218,15 @@ impl Verdicts {
         }
     }
 
-    pub fn unsubscribed(&mut self, existed: bool) {
+    pub fn unsubscribed(
+        &mut self,
+        client: &Client,
+        subscription: Option<&Subscription<'_>>,
+        existed: bool,
+    ) {
+        if let Some(subscription) = subscription.filter(|_| existed && client.outlet.is_holding()) {
+            self.ended.push(subscription.filter.clone().into_owned());
+        }
         self.codes.push(
             if existed {
                 Reason::SUCCESS
@@ -227,6 +244,11 @@ impl Verdicts {
     }
 
     pub fn send(&self, client: &Arc<Client>, turn: &mut Turn<'_>) {
+        if !self.ended.is_empty()
+            && let Some(conflation) = &mut client.egress.lock().conflation
+        {
+            conflation.unsubscribed(&self.ended);
+        }
         let answer = SubAck {
             id: self.id,
             properties: Properties::default(),

@@ -9,6 +9,7 @@ use topicmesh_spool::StoredSubscription;
 use topicmesh_topic::{Invalid, MQTT_QUEUE_PREFIX, Subscription, Syntax};
 
 use crate::admission::{Refusal, names_dead_message_queue};
+use crate::conflation::Pace;
 use crate::routing::Grant;
 
 #[derive(Clone)]
@@ -36,6 +37,7 @@ impl<'a> Wish<'a> {
         text: &'a str,
         options: SubscribeOptions,
         id: Option<NonZeroU32>,
+        pace: Option<Pace>,
         has_selector: bool,
     ) -> Result<Result<Self, Refusal>, Violation> {
         let mut grant = Grant {
@@ -43,6 +45,7 @@ impl<'a> Wish<'a> {
             mode: options.qos.into(),
             no_local: options.no_local,
             as_published: options.retain_as_published,
+            pace,
         };
         let target = match text.strip_prefix(MQTT_QUEUE_PREFIX) {
             Some(name) if names_dead_message_queue(name) => Target::Queue(DEAD_MESSAGE_QUEUE),
@@ -89,6 +92,7 @@ impl<'a> Wish<'a> {
                 &stored.text,
                 options,
                 NonZeroU32::new(stored.id),
+                stored.conflation.map(Pace::at_least),
                 !stored.selector.is_empty(),
             )
         });

@@ -15,7 +15,7 @@ use crate::settings::{Limits, SlowSubscriber};
 
 #[derive(Default)]
 pub struct Laggards {
-    /// The memory in all backlogs, with a common payload counted once.
+    /// The memory in all backlogs and held by conflation, with a common payload counted once.
     pub(super) total: Arc<AtomicUsize>,
     outlets: Mutex<HashMap<Address, Arc<Outlet>>>,
 }
@@ -28,9 +28,13 @@ impl Laggards {
         };
     }
 
+    /// Replaces one figure in the total by another.
+    pub(super) fn recount(&self, old: usize, new: usize) {
+        self.total.fetch_add(new.wrapping_sub(old), Relaxed);
+    }
+
     #[inline]
-    pub(super) fn should_drop(&self, outlet: &Outlet, limits: &Limits) -> bool {
-        let behind = outlet.behind();
+    pub(super) fn should_drop(&self, behind: usize, limits: &Limits) -> bool {
         behind > 0
             && limits.slow_subscriber == SlowSubscriber::Drop
             && (behind >= limits.max_subscriber_backlog
@@ -48,7 +52,7 @@ impl Laggards {
         let ranked = outlets
             .iter()
             .enumerate()
-            .map(|(at, outlet)| (outlet.behind(), at));
+            .map(|(at, outlet)| (outlet.weight(), at));
         let mut ranked: BinaryHeap<_> = ranked.collect();
         // Going a little under the cap spares the next write another ranking.
         while self.total.load(Relaxed) > cutoff - cutoff / 16
@@ -57,7 +61,7 @@ impl Laggards {
             let outlet = &outlets[at];
             if outlet.is_open() {
                 outlet.request_end(node, Ending::Slowest { limit });
-                ranked.push((outlet.behind(), at));
+                ranked.push((outlet.weight(), at));
             } else {
                 // What it still needs in order to be told the reason is itself the largest.
                 outlet.abandon(node);

@@ -23,6 +23,7 @@ use parking_lot::Mutex;
 pub use backlog::Copies;
 use backlog::{Backlog, Piece};
 pub use laggards::Laggards;
+use output::WRITE_BYTES;
 pub use output::{Output, SPLICE_BYTES};
 pub use tls::client_certificate;
 pub use wire::{Received, Wire};
@@ -43,6 +44,8 @@ pub struct Outlet {
     behind: AtomicUsize,
     /// Whether `state.ending` is set, readable without the lock.
     doomed: AtomicBool,
+    /// Whether `state.held_kib` is above 0, readable without the lock.
+    is_holding: AtomicBool,
     state: Mutex<State>,
 }
 
@@ -50,6 +53,8 @@ pub struct Outlet {
 struct State {
     backlog: Backlog,
     phase: Phase,
+    /// What conflation keeps for the connection, which counts as backlog.
+    held_kib: u32,
     /// Why the connection's shard should end it.
     ending: Option<Box<Ending>>,
 }
@@ -65,6 +70,23 @@ enum Phase {
     Closed,
 }
 
+impl State {
+    #[inline]
+    fn held(&self) -> usize {
+        self.held_kib as usize * 1024
+    }
+
+    /// What counts toward the limits. A reader that conflates is found to be behind only by a write
+    /// that its socket does not take, so that write is not held against it.
+    #[inline]
+    fn load(&self) -> usize {
+        match self.held() {
+            0 => self.backlog.len(),
+            held => held + self.backlog.len().saturating_sub(2 * WRITE_BYTES),
+        }
+    }
+}
+
 impl Outlet {
     pub fn new(wire: Wire, peer: SocketAddr, home: Address, is_websocket: bool) -> Self {
         Self {
@@ -74,6 +96,7 @@ impl Outlet {
             is_websocket,
             behind: AtomicUsize::new(0),
             doomed: AtomicBool::new(false),
+            is_holding: AtomicBool::new(false),
             state: Mutex::default(),
         }
     }
@@ -97,6 +120,24 @@ impl Outlet {
         } else {
             self.behind()
         }
+    }
+
+    /// Whether conflation is keeping anything for the connection.
+    #[inline]
+    pub fn is_holding(&self) -> bool {
+        self.is_holding.load(Relaxed)
+    }
+
+    /// Says how much conflation is keeping, and returns whether more can ever be sent.
+    pub fn set_held(self: &Arc<Self>, node: &Node, bytes: usize) -> bool {
+        self.change(node, |state| {
+            let kib = bytes.div_ceil(1024).try_into().unwrap_or(u32::MAX);
+            if kib > std::mem::replace(&mut state.held_kib, kib) && state.phase == Phase::Open {
+                self.enforce_limit(node, state);
+            }
+        });
+        node.laggards.enforce_cap(node);
+        self.is_open()
     }
 
     /// Why another part of the broker wants this connection ended, if one does.
@@ -141,6 +182,20 @@ impl Outlet {
         self.change(node, |state| self.write_backlog(state));
     }
 
+    /// All that the broker is keeping for the connection.
+    fn weight(&self) -> usize {
+        let state = self.state.lock();
+        state.backlog.len() + state.held()
+    }
+
+    #[inline]
+    fn enforce_limit(&self, node: &Node, state: &mut State) {
+        let limit = node.settings.limits.max_subscriber_backlog;
+        if state.load() > node.settings.limits.cutoff(limit) {
+            self.doom(node, state, Ending::Slow { limit });
+        }
+    }
+
     fn is_open(&self) -> bool {
         self.state.lock().phase == Phase::Open
     }
@@ -163,9 +218,8 @@ impl Outlet {
             state
                 .backlog
                 .append(pieces, written, copies, &node.laggards);
-            let limit = node.settings.limits.max_subscriber_backlog;
-            if was_behind && state.backlog.len() > node.settings.limits.cutoff(limit) {
-                self.doom(node, state, Ending::Slow { limit });
+            if was_behind {
+                self.enforce_limit(node, state);
             }
         });
         if self.behind() > 0 {
@@ -177,14 +231,24 @@ impl Outlet {
     #[inline]
     fn change(self: &Arc<Self>, node: &Node, change: impl FnOnce(&mut State)) {
         let mut state = self.state.lock();
-        let was_behind = !state.backlog.is_empty();
+        let (was_behind, held) = (!state.backlog.is_empty(), state.held());
         change(&mut state);
         let is_behind = !state.backlog.is_empty();
         if was_behind || is_behind {
             self.behind.store(state.backlog.len(), Relaxed);
         }
+        if held > 0 || state.held_kib > 0 {
+            if state.phase != Phase::Open {
+                state.held_kib = 0;
+            }
+            self.is_holding.store(state.held_kib > 0, Relaxed);
+            node.laggards.recount(held, state.held());
+        }
+        let is_laggard = is_behind || state.held_kib > 0;
+        if is_laggard != (was_behind || held > 0) {
+            node.laggards.note(self, is_laggard);
+        }
         if was_behind != is_behind {
-            node.laggards.note(self, is_behind);
             let interest = match is_behind {
                 true => Interest::READABLE | Interest::WRITABLE,
                 false => Interest::READABLE,

@@ -10,7 +10,7 @@ use crate::node::Node;
 /// A payload this large is written from where it was read, without being copied first.
 pub const SPLICE_BYTES: usize = 2 << 10;
 /// Once this much is gathered it is written, so that the buffer stays in cache.
-const WRITE_BYTES: usize = 256 << 10;
+pub(super) const WRITE_BYTES: usize = 256 << 10;
 /// Each splice makes two pieces, and a WebSocket header and the buffer's end one each.
 const MAX_SPLICES: usize = MAX_PIECES / 2 - 1;
 
@@ -34,7 +34,9 @@ impl<'a> Output<'a> {
         buffer: &'a mut Vec<u8>,
         copies: &'a mut Copies,
     ) -> Self {
-        let is_dropping = node.laggards.should_drop(outlet, &node.settings.limits);
+        let is_dropping = node
+            .laggards
+            .should_drop(outlet.behind(), &node.settings.limits);
         Self {
             node,
             outlet,
@@ -50,6 +52,14 @@ impl<'a> Output<'a> {
     #[inline]
     pub fn is_dropping(&self) -> bool {
         self.is_dropping
+    }
+
+    /// Whether it says so, given that `held` bytes more are kept for the same client.
+    #[inline]
+    pub fn has_no_room(&self, held: usize) -> bool {
+        let (node, behind) = (self.node, self.outlet.behind());
+        node.laggards
+            .should_drop(behind + held, &node.settings.limits)
     }
 
     /// Where to put the start of the next packet.
@@ -69,16 +79,27 @@ impl<'a> Output<'a> {
         }
         if self.buffer.len() + self.spliced_bytes >= WRITE_BYTES || self.splices.is_full() {
             self.send();
-            self.is_dropping = self
-                .node
-                .laggards
-                .should_drop(self.outlet, &self.node.settings.limits);
+            self.is_dropping = self.has_no_room(0);
+        }
+    }
+
+    /// Like [`finish_packet`](Self::finish_packet), for bytes that do not outlast the call.
+    pub fn finish_briefly(&mut self, bytes: &[u8]) {
+        if self.buffer.len() + self.spliced_bytes + bytes.len() < WRITE_BYTES {
+            self.buffer.extend_from_slice(bytes);
+        } else {
+            self.send_with(bytes);
         }
     }
 
     /// Writes what has been gathered.
+    #[inline]
     pub fn send(&mut self) {
-        let total = self.buffer.len() + self.spliced_bytes;
+        self.send_with(&[]);
+    }
+
+    fn send_with(&mut self, tail: &[u8]) {
+        let total = self.buffer.len() + self.spliced_bytes + tail.len();
         if total == 0 {
             return;
         }
@@ -94,6 +115,10 @@ impl<'a> Output<'a> {
             from = to;
         }
         pieces.push(Piece::Own(&self.buffer[from..]));
+        if !tail.is_empty() {
+            // The splices are never full between packets, so there is room.
+            pieces.push(Piece::Own(tail));
+        }
         self.outlet.send(self.node, &pieces, self.copies);
         drop(pieces);
         self.buffer.clear();

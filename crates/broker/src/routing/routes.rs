@@ -13,6 +13,7 @@ use super::queues::Queues;
 use super::shares::Shares;
 use crate::admission::Refusal;
 use crate::client::{Client, Owner};
+use crate::conflation::Pace;
 use crate::mailbox::Address;
 
 /// How many subscriptions of a departing client are removed under one hold of the lock.
@@ -75,7 +76,12 @@ pub struct Grant {
     pub no_local: bool,
     /// Whether live messages keep the retain flag that they were published with.
     pub as_published: bool,
+    /// How it conflates, if it has asked to.
+    pub pace: Option<Pace>,
 }
+
+// The index holds one for each subscription, and a larger one would cost cache misses.
+const _: () = assert!(size_of::<Grant>() == 8);
 
 impl Grant {
     #[inline]

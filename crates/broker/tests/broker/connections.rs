@@ -100,6 +100,29 @@ fn silence_ends_a_connection_after_one_and_a_half_keep_alives() {
 }
 
 #[test]
+fn the_keep_alive_cap_is_announced_and_enforced_only_in_mqtt_5() {
+    let node = Node::limited(|limits| limits.max_keep_alive = 1.try_into().ok());
+    let mut older = node.connect(Connect {
+        version: V3,
+        keep_alive: 600,
+        ..hello("")
+    });
+    let clients = [(0, Some(1)), (1, None), (600, Some(1))].map(|(keep_alive, imposed)| {
+        let mut client = node.open();
+        let connack = client.greet(Connect {
+            keep_alive,
+            ..hello("")
+        });
+        assert_eq!(connack.properties.server_keep_alive(), imposed);
+        client
+    });
+    for mut client in clients {
+        client.ends_with(Reason::KEEP_ALIVE_TIMEOUT, "keep-alive");
+    }
+    assert_eq!(older.settle(), []);
+}
+
+#[test]
 fn sending_keeps_a_connection_alive_and_receiving_does_not() {
     let node = Node::start();
     let [mut sending, mut receiving] = [(); 2].map(|()| {

@@ -4,6 +4,7 @@ mod access;
 mod aliases;
 mod broadcast;
 mod client;
+mod conflation;
 mod connections;
 mod consumers;
 mod dead_messages;

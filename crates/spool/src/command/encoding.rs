@@ -1,6 +1,7 @@
 //! Commands as the log holds them: a tag, then numbers and fields.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use topicmesh_message::VpnId;
 use topicmesh_resource::QueueKind;
@@ -119,7 +120,14 @@ impl<'a> Command<'a> {
                 key,
                 subscription: Some(ref stored),
             } => {
-                put(out, 17, [queue.0, stored.options.into(), stored.id.into()]);
+                let conflation = stored
+                    .conflation
+                    .map_or(0, |time| time.as_millis() as u64 + 1);
+                put(
+                    out,
+                    17,
+                    [queue.0, stored.options.into(), stored.id.into(), conflation],
+                );
                 [key, &stored.text, &stored.selector]
                     .into_iter()
                     .for_each(|text| out.text(text));
@@ -226,6 +234,10 @@ impl<'a> Command<'a> {
             },
             17 => {
                 let (queue, options, id) = (queue(from)?, from.number()?, from.number()?);
+                let conflation = from
+                    .number::<u64>()?
+                    .checked_sub(1)
+                    .map(Duration::from_millis);
                 let (key, text, selector) =
                     (from.text()?, from.text()?.into(), from.text()?.into());
                 Self::Subscribe {
@@ -236,6 +248,7 @@ impl<'a> Command<'a> {
                         options,
                         id,
                         selector,
+                        conflation,
                     }),
                 }
             }

@@ -4,6 +4,7 @@ mod encoding;
 
 use std::borrow::Cow;
 use std::sync::Arc;
+use std::time::Duration;
 
 use topicmesh_message::VpnId;
 use topicmesh_resource::{self as resource, Definitions, Login, QueueKind, Source};
@@ -125,6 +126,8 @@ pub struct StoredSubscription {
     pub id: u32,
     /// A selector, or nothing.
     pub selector: Box<str>,
+    /// The least time between two deliveries of a topic, if it conflates.
+    pub conflation: Option<Duration>,
 }
 
 /// A step of MQTT's QoS 2 handshake.

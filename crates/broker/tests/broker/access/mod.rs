@@ -1,5 +1,6 @@
 //! Who may do what, and what these tests add to the node and the client.
 
+mod conflation;
 mod logins;
 mod managed;
 mod model;
