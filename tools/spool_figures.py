@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
-"""Measures a broker's storage: a deep backlog, fan-out, a stuck message and idle sessions.
+"""Measures a broker's storage: backlogs, fan-out, idle sessions, last values and replay.
 
-Usage: tools/spool_figures.py target/release/topicmesh [backlog|fanout|stuck|sessions]...
+Usage: tools/spool_figures.py target/release/topicmesh [backlog|fanout|stuck|sessions|cache|replay]...
 """
 
 import re
@@ -10,10 +10,12 @@ import struct
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from uuid import uuid4
 
 TOPIC, PAYLOAD = b"orders/beer/placed", bytes(512)
 BATCH, MIB = 2000, 1 << 20
@@ -72,19 +74,25 @@ class Broker:
     def connect(self, name: bytes = b"", subscription: bytes = b"") -> socket.socket:
         """An MQTT 3.1.1 client, whose session is stored if it has a name."""
         client = socket.create_connection(("127.0.0.1", self.port), timeout=60)
-        client.sendall(packet(0x10, text(b"MQTT") + bytes([4, 0 if name else 2, 0, 0]) + text(name)))
+        client.sendall(
+            packet(0x10, text(b"MQTT") + bytes([4, 0 if name else 2, 0, 0]) + text(name))
+        )
         if subscription:
             client.sendall(packet(0x82, b"\0\1" + text(subscription) + b"\1"))
         read(client, 9 if subscription else 4)
         return client
 
     def fill(self, count: int) -> float:
-        """Publishes with two batches in flight, and returns the rate."""
+        """Publishes on one topic, and returns the rate."""
         batches = [b"".join(map(publish, range(at, at + BATCH))) for at in (1, BATCH + 1)]
+        return self.send(lambda number: batches[number % 2], count)
+
+    def send(self, batch: Callable[[int], bytes], count: int) -> float:
+        """Publishes with two batches in flight, and returns the rate."""
         with self.connect() as client:
             started = time.monotonic()
             for number in range(count // BATCH):
-                client.sendall(batches[number % 2])
+                client.sendall(batch(number))
                 read(client, 4 * BATCH if number else 0)
             read(client, 4 * BATCH)
         return count / (time.monotonic() - started)
@@ -103,6 +111,43 @@ class Broker:
                 client.sendall(acks)
                 buffer[:rest], held, left = buffer[held - rest : held], rest, left - whole
         return count / (time.monotonic() - started)
+
+    def catch_up(self, topics: bytes, since: bytes = b"") -> float:
+        """Reads a snapshot, or a replay since some point, and returns the seconds that it took."""
+        end, buffer, tail = b"$SYS/client/caught-up", bytearray(MIB), b""
+        replay = b"\x26" + text(b"topicmesh-replay") + text(since) if since else b""
+        filters = bytes([len(replay)]) + replay + text(end) + b"\0" + text(topics) + b"\0"
+        with socket.create_connection(("127.0.0.1", self.port), timeout=60) as client:
+            started = time.monotonic()
+            client.sendall(packet(0x10, text(b"MQTT") + b"\5\2\0\0\0" + text(b"")))
+            client.sendall(packet(0x82, b"\0\1" + filters))
+            while end not in tail:
+                count = client.recv_into(buffer) or sys.exit("disconnected")
+                tail = tail[-200:] + buffer[max(count - 200, 0) : count]
+            return time.monotonic() - started
+
+    @contextmanager
+    def beside_direct_traffic(self) -> Iterator[None]:
+        """Sends a direct message round every millisecond, and then prints how long that took."""
+        trips, stop, message = [], threading.Event(), packet(0x30, text(b"ping"))
+
+        def run(client: socket.socket) -> None:
+            while not stop.wait(0.001):
+                started = time.monotonic()
+                client.sendall(message)
+                read(client, len(message))
+                trips.append((time.monotonic() - started) * 1000)
+
+        with self.connect(subscription=b"ping") as client:
+            thread = threading.Thread(target=run, args=[client])
+            thread.start()
+            yield
+            stop.set()
+            thread.join()
+        trips.sort()
+        print(
+            f"direct round trips: median {trips[len(trips) // 2]:.2f} ms, most {trips[-1]:.1f} ms"
+        )
 
 
 def read(client: socket.socket, count: int) -> None:
@@ -172,8 +217,47 @@ def sessions(binary: str) -> None:
             print(f"{count} sessions: fill {fill:,.0f}/s, drain {drain:,.0f}/s, {memory}")
 
 
+def trades(number: int) -> bytes:
+    """A batch of 256 B values, each with a UUID of its own, over 10 venues of 100 books."""
+    first, payload = number * BATCH, bytes(256)
+    topics = (
+        f"Trade/venue{n % 10}/book{n // 10 % 100}/{uuid4()}" for n in range(first, first + BATCH)
+    )
+    ids = (struct.pack(">H", 1 + n % (2 * BATCH)) for n in range(first, first + BATCH))
+    return b"".join(
+        packet(0x32, text(t.encode()) + i + payload) for t, i in zip(topics, ids, strict=True)
+    )
+
+
+def cache(binary: str) -> None:
+    """Five million last values, read in part and whole."""
+    count = 5_000_000
+    with running(binary, 0, '[[cache]]\ntopics = ["Trade/>"]\n') as broker:
+        broker.send(trades, count)
+        print(f"filled: peak {broker.peak_mib()} MiB")
+        broker.kill()
+        started = time.monotonic()
+        broker.start()
+        print(f"restart after a kill: {time.monotonic() - started:.2f} s")
+        for topics in (b"Trade/venue3/book7/abc*", b"Trade/venue3/book7/>", b"Trade/*/book7/>"):
+            print(f"{topics.decode()}: {broker.catch_up(b'$native/' + topics) * 1000:.1f} ms")
+        with broker.beside_direct_traffic():
+            print(
+                f"all: {count / broker.catch_up(b'Trade/#'):,.0f}/s, peak {broker.peak_mib()} MiB"
+            )
+
+
+def replay(binary: str) -> None:
+    """Four million messages are recorded and replayed."""
+    count = 4_000_000
+    with running(binary, 0, '[[replay]]\ntopics = ["orders/>"]\n') as broker:
+        print(f"record: {broker.fill(count):,.0f}/s")
+        with broker.beside_direct_traffic():
+            print(f"replay: {count / broker.catch_up(b'orders/#', b'start'):,.0f}/s")
+
+
 if __name__ == "__main__":
-    everything: list[Callable[[str], None]] = [backlog, fanout, stuck, sessions]
+    everything: list[Callable[[str], None]] = [backlog, fanout, stuck, sessions, cache, replay]
     if len(sys.argv) < 2:
         sys.exit(__doc__)
     for measure in everything:
