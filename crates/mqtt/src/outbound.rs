@@ -7,7 +7,7 @@ use std::num::NonZeroU16;
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 use topicmesh_message::{self as message, Message, Origin, Retention};
-use topicmesh_topic::Topic;
+use topicmesh_topic::{Topic, has_mqtt_wildcard};
 
 use crate::extension;
 use crate::frame::MAX_PACKET_BYTES;
@@ -138,8 +138,10 @@ impl Outbound {
             }
         }
         let topic = match message.origin {
-            Origin::Mqtt(_) if !message.topic.is_reserved() => message.topic.as_str(),
-            _ => mqtt_spelling(message.topic, topic),
+            _ if message.topic.is_reserved() => mqtt_spelling(message.topic, topic),
+            Origin::Mqtt(_) => message.topic.as_str(),
+            _ if has_mqtt_wildcard(message.topic.as_str()) => mqtt_spelling(message.topic, topic),
+            _ => message.topic.as_str(),
         };
         let plain = Publish {
             duplicate: receipt.is_some_and(|receipt| receipt.duplicate),

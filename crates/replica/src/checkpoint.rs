@@ -4,7 +4,7 @@
 
 use std::io::{self, BufWriter, Write};
 
-use topicmesh_log::{Disk, DiskError, Position, write_atomically};
+use topicmesh_log::{Disk, DiskError, File, Position, write_atomically};
 use topicmesh_spool::{Snapshot, State};
 
 use crate::raft::{Applied, StoredMembership, Vote};
@@ -101,7 +101,7 @@ pub fn write(
     disk: &dyn Disk,
     number: u64,
     header: Header,
-    snapshot: &Snapshot,
+    snapshot: Snapshot,
 ) -> Result<Checkpoint, DiskError> {
     let size = write_atomically(disk, &name(number), |file| {
         let summed = Summed {
@@ -128,9 +128,27 @@ pub fn write(
 pub fn read(disk: &dyn Disk, number: u64) -> Result<Option<(Checkpoint, State)>, DiskError> {
     let file = disk.open(&name(number))?;
     let size = file.size()?;
-    let mut bytes = vec![0; size as usize];
-    file.read_at(&mut bytes, 0)?;
-    Ok(decode(&bytes).map(|(header, state)| {
+    let Some(end) = size.checked_sub(4) else {
+        return Ok(None);
+    };
+    let (mut hasher, mut checksum) = (crc32fast::Hasher::new(), [0; 4]);
+    file.read_at(&mut checksum, end)?;
+    in_parts(&*file, end, |part| {
+        hasher.update(std::mem::take(part));
+        Some(())
+    })?;
+    if hasher.finalize() != u32::from_le_bytes(checksum) {
+        return Ok(None);
+    }
+    let (mut header, mut state) = (None, State::default());
+    let is_whole = in_parts(&*file, end, |part| {
+        if header.is_none() {
+            let length = u64::take(part)?;
+            header = Some(Header::take(&mut part.split_off(..length as usize)?)?);
+        }
+        state.restore(part).ok()
+    })?;
+    Ok(header.filter(|_| is_whole).map(|header| {
         (
             Checkpoint {
                 number,
@@ -142,17 +160,27 @@ pub fn read(disk: &dyn Disk, number: u64) -> Result<Option<(Checkpoint, State)>,
     }))
 }
 
-fn decode(bytes: &[u8]) -> Option<(Header, State)> {
-    let (mut input, checksum) = bytes.split_last_chunk()?;
-    if crc32fast::hash(input) != u32::from_le_bytes(*checksum) {
-        return None;
+/// Offers `take` a file up to `end` in parts, so that it is never all in memory beside the state.
+/// What is left of one part starts the next. Says whether everything was taken.
+fn in_parts(
+    file: &dyn File,
+    end: u64,
+    mut take: impl FnMut(&mut &[u8]) -> Option<()>,
+) -> Result<bool, DiskError> {
+    let (mut buffer, mut offset) = (Vec::new(), 0);
+    while offset < end {
+        let (left, more) = (buffer.len(), (end - offset).min(BUFFER_BYTES as u64));
+        buffer.resize(left + more as usize, 0);
+        file.read_at(&mut buffer[left..], offset)?;
+        let mut part = &buffer[..];
+        if take(&mut part).is_none() {
+            return Ok(false);
+        }
+        let taken = buffer.len() - part.len();
+        buffer.drain(..taken);
+        offset += more;
     }
-    let length = u64::take(&mut input)?;
-    let (mut head, snapshot) = input.split_at_checked(length as usize)?;
-    Some((
-        Header::take(&mut head)?,
-        State::from_snapshot(snapshot).ok()?,
-    ))
+    Ok(buffer.is_empty())
 }
 
 /// Keeps the checksum of what passes through.

@@ -37,7 +37,7 @@ pub fn repair(directory: &Path) -> Result<Report, StoreError> {
         .map_or(1, |newest| newest + 1);
     let header = header_past_damage(&*disk, &recovered)?;
     let state = &mut recovered.machine.state;
-    checkpoint::write(&*disk, number, header, &state.snapshot())?;
+    checkpoint::write(&*disk, number, header, state.snapshot())?;
     for name in damaged.iter().filter(|name| checkpoint::is_name(name)) {
         disk.remove(name)?;
     }

@@ -193,29 +193,26 @@ impl Store {
                 applied: parts.machine.applied.clone(),
             }
         };
-        let (disk, last, snapshot) = (
-            self.disk.clone(),
-            self.upkeep.checkpoint.number,
-            state.snapshot(),
-        );
+        let (disk, last) = (self.disk.clone(), self.upkeep.checkpoint.number);
         // The last one stays, for a repair to fall back on.
-        let write = move || {
+        let write = move |snapshot| {
             checkpoint::remove_before(&*disk, last)?;
-            checkpoint::write(&*disk, last + 1, header.clone(), &snapshot)
+            checkpoint::write(&*disk, last + 1, header.clone(), snapshot)
         };
         (self.upkeep.grown, self.upkeep.freed) = (0, 0);
         // On a full disk acks must wait, or they could use up the headroom before space comes back.
         if self.options.background_checkpoints && !self.space.is_full() {
+            let snapshot = state.snapshot();
             let thread = thread::Builder::new()
                 .name("checkpoint".into())
                 .spawn(move || {
-                    let (began, written) = (Instant::now(), write());
+                    let (began, written) = (Instant::now(), write(snapshot));
                     (written, Instant::now() + began.elapsed() * REST)
                 });
             self.upkeep.writing = Some(thread.map_err(StoreError::stopped)?);
             return Ok(true);
         }
-        Ok(self.adopt(write())? || self.adopt(write())?)
+        Ok(self.adopt(write(state.snapshot()))? || self.adopt(write(state.snapshot()))?)
     }
 
     fn is_checkpoint_due(&self, state: &State) -> bool {

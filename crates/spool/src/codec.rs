@@ -49,6 +49,12 @@ pub(crate) struct Reader<'a>(pub &'a [u8]);
 impl<'a> Reader<'a> {
     #[inline]
     pub fn number<T: TryFrom<u64>>(&mut self) -> Result<T> {
+        if let [byte @ ..0x80, rest @ ..] = self.0
+            && let Ok(small) = u64::from(*byte).try_into()
+        {
+            self.0 = rest;
+            return Ok(small);
+        }
         let mut value = 0;
         for (at, &byte) in self.0.iter().take(10).enumerate() {
             value |= u64::from(byte & 0x7f) << (7 * at);

@@ -112,6 +112,7 @@ impl Leader {
         if let Some(progress) = self.prepare_cursor(cursor, budget) {
             return Ok(progress);
         }
+        let is_unchanged = self.is_unchanged(cursor);
         loop {
             let ahead = self.ahead(cursor);
             for &id in &ahead {
@@ -119,13 +120,18 @@ impl Leader {
                     return Ok(Progress::Paused);
                 }
                 (cursor.next, *budget) = (MessageId(id.0 + 1), budget.saturating_sub(LOOK_BYTES));
-                if self.state.location(id).is_none() {
+                let Some(location) = self.state.location(id) else {
                     continue;
-                }
-                let body = self.state.body(id, bodies)?;
+                };
+                let body = self.state.body_at(location, bodies)?;
                 *budget = budget.saturating_sub(body.len());
                 let stored = Stored::decode(body)?;
-                if self.is_due(cursor, id, &stored)? && !take(id, stored)? {
+                let is_due = stored
+                    .header
+                    .expires_at
+                    .is_none_or(|expiry| expiry >= self.now)
+                    && (is_unchanged || self.is_due(cursor, id, &stored)?);
+                if is_due && !take(id, stored)? {
                     return Ok(Progress::Paused);
                 }
             }
@@ -199,6 +205,15 @@ impl Leader {
         }
     }
 
+    /// Whether every value that a cursor has found is sure to be current still.
+    fn is_unchanged(&self, cursor: &Cursor) -> bool {
+        matches!(cursor.source, Source::Values { changes, .. } if changes == self.state.cache_changes(cursor.vpn))
+            && self
+                .state
+                .caches(cursor.vpn)
+                .all(|(_, cache)| cache.settings.max_ttl.is_none())
+    }
+
     #[inline]
     fn is_due(&self, cursor: &Cursor, id: MessageId, stored: &Stored<'_>) -> io::Result<bool> {
         let is_fresh = |expiry: Option<u64>| expiry.is_none_or(|expiry| expiry >= self.now);
@@ -206,7 +221,7 @@ impl Leader {
             live_from, changes, ..
         } = cursor.source
         else {
-            return Ok(is_fresh(stored.header.expires_at) && cursor.filter.matches(stored.topic()?));
+            return Ok(cursor.filter.matches(stored.topic()?));
         };
         let cache = self.state.cache_of(cursor.vpn, id);
         if !cache.is_some_and(|(_, cache)| is_fresh(cache.expiry(&stored.header))) {

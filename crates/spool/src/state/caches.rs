@@ -37,9 +37,19 @@ impl State {
     /// The cache that holds a message.
     #[inline]
     pub(crate) fn cache_of(&self, vpn: VpnId, id: MessageId) -> Option<(QueueId, &Queue)> {
-        let caches = self.vpns.get(vpn.0 as usize)?.caches.iter();
-        let mut caches = caches.map(|cache| (*cache, &*self.durable.queues[cache]));
-        caches.find(|(_, cache)| cache.contains(entry(id)))
+        self.caches(vpn)
+            .find(|(_, cache)| cache.contains(entry(id)))
+    }
+
+    #[inline]
+    pub(crate) fn caches(&self, vpn: VpnId) -> impl Iterator<Item = (QueueId, &Queue)> {
+        let caches = self
+            .vpns
+            .get(vpn.0 as usize)
+            .map_or(&[][..], |vpn| &vpn.caches);
+        caches
+            .iter()
+            .map(|cache| (*cache, &*self.durable.queues[cache]))
     }
 
     pub(super) fn values_mut(&mut self, VpnId(vpn): VpnId) -> &mut Values {

@@ -187,7 +187,19 @@ impl State {
         id: MessageId,
         bodies: &'a mut (impl Bodies + ?Sized),
     ) -> io::Result<&'a [u8]> {
-        match self.location(id).expect("a queued message has a location") {
+        self.body_at(
+            self.location(id).expect("a queued message has a location"),
+            bodies,
+        )
+    }
+
+    #[inline]
+    pub(crate) fn body_at<'a>(
+        &'a self,
+        location: Location,
+        bodies: &'a mut (impl Bodies + ?Sized),
+    ) -> io::Result<&'a [u8]> {
+        match location {
             Location {
                 position: Position { segment: 0, offset },
                 length,

@@ -1,6 +1,8 @@
 //! The state as a checkpoint: a series of tagged, length-prefixed records.
 
 use std::io::{self, Write};
+use std::mem;
+use std::sync::Arc;
 
 use topicmesh_message::VpnId;
 
@@ -41,39 +43,63 @@ impl State {
     }
 
     /// The reverse of [`Snapshot::write`].
-    pub fn from_snapshot(bytes: &[u8]) -> Result<Self, Undecodable> {
-        let (mut state, mut records) = (Self::default(), Reader(bytes));
-        while !records.0.is_empty() {
-            let (tag, mut record) = (records.number()?, Reader(records.bytes()?));
-            match tag {
-                COUNTERS => {
-                    (state.durable.next_message, state.durable.next_queue) =
-                        (record.number()?, record.number()?)
-                }
-                COMMANDS => state.replay(record.0)?,
-                CONTENTS => {
-                    let queue = state.queue_mut(QueueId(record.number()?));
-                    queue
-                        .ok_or_else(|| undecodable("messages without a queue"))?
-                        .decode_contents(&mut record)?;
-                }
-                VALUES => state
-                    .values_mut(VpnId(record.number()?))
-                    .decode_leaf(&mut record)?,
-                PAGE => state.durable.table.decode_page(&mut record)?,
-                _ => return Err(undecodable("unknown record in a checkpoint")),
+    pub fn from_snapshot(mut bytes: &[u8]) -> Result<Self, Undecodable> {
+        let mut state = Self::default();
+        state.restore(&mut bytes)?;
+        bytes
+            .is_empty()
+            .then_some(state)
+            .ok_or_else(|| undecodable("a checkpoint is cut short"))
+    }
+
+    /// Like [`from_snapshot`](Self::from_snapshot), a part at a time: takes the whole records at
+    /// the start of `bytes`, and leaves the rest in it.
+    pub fn restore(&mut self, bytes: &mut &[u8]) -> Result<(), Undecodable> {
+        let mut records = Reader(bytes);
+        while let (Ok(tag), Ok(record)) = (records.number(), records.bytes()) {
+            self.restore_record(tag, Reader(record))?;
+            *bytes = records.0;
+        }
+        Ok(())
+    }
+
+    fn restore_record(&mut self, tag: u8, mut record: Reader<'_>) -> Result<(), Undecodable> {
+        match tag {
+            COUNTERS => {
+                (self.durable.next_message, self.durable.next_queue) =
+                    (record.number()?, record.number()?)
             }
+            COMMANDS => self.replay(record.0)?,
+            CONTENTS => {
+                let (id, mut decoded) = (
+                    QueueId(record.number()?),
+                    Err(undecodable("messages without a queue")),
+                );
+                self.change_queue(id, |queue, _| decoded = queue.decode_contents(&mut record));
+                decoded?;
+            }
+            VALUES => self
+                .values_mut(VpnId(record.number()?))
+                .decode_leaf(&mut record)?,
+            PAGE => self.durable.table.decode_page(&mut record)?,
+            _ => return Err(undecodable("unknown record in a checkpoint")),
         }
-        for queue in state.durable.queues.values() {
-            state.vpns[queue.vpn.0 as usize].bytes += queue.bytes();
-        }
-        Ok(state)
+        Ok(())
     }
 }
 
 impl Snapshot {
     /// Writes in small pieces, so `out` should be buffered. Equal states give equal bytes.
-    pub fn write(&self, out: &mut impl Write) -> io::Result<()> {
+    pub fn write(mut self, out: &mut impl Write) -> io::Result<()> {
+        // First, and let go of one by one, since each that changes meanwhile is held twice.
+        for (vpn, values) in mem::take(&mut self.durable.values).into_iter().enumerate() {
+            for leaf in Arc::unwrap_or_clone(values).into_leaves() {
+                record(out, VALUES, |body| {
+                    body.number(vpn as u64);
+                    leaf.encode(body);
+                })?;
+            }
+        }
         let durable = &self.durable;
         record(out, COUNTERS, |body| {
             body.number(durable.next_message);
@@ -90,14 +116,6 @@ impl Snapshot {
                 record(out, CONTENTS, |body| {
                     body.number(id.0);
                     durable.queues[&id].encode_contents(body);
-                })?;
-            }
-        }
-        for (vpn, values) in durable.values.iter().enumerate() {
-            for leaf in values.leaves() {
-                record(out, VALUES, |body| {
-                    body.number(vpn as u64);
-                    leaf.encode(body);
                 })?;
             }
         }

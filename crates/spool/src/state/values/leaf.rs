@@ -1,6 +1,7 @@
 //! A few neighbouring topics, packed together without the start that they share.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use crate::MessageId;
 use crate::codec::{Reader, Result, Writer, undecodable};
@@ -12,10 +13,16 @@ pub type Value = (Vec<u8>, MessageId);
 #[derive(Clone, Default)]
 pub struct Leaf {
     pub prefix: Box<[u8]>,
-    /// What follows the prefix in each slot.
-    suffixes: Vec<u8>,
-    ends: Vec<u32>,
+    /// Shared with a checkpoint for as long as only the messages change.
+    suffixes: Arc<Suffixes>,
     pub ids: Vec<MessageId>,
+}
+
+/// What follows the prefix in each slot.
+#[derive(Clone, Default)]
+struct Suffixes {
+    bytes: Vec<u8>,
+    ends: Vec<u32>,
 }
 
 impl Leaf {
@@ -25,17 +32,17 @@ impl Leaf {
             return Self::default();
         };
         let shared = first.iter().zip(last).take_while(|(a, b)| a == b).count();
-        let mut leaf = Self {
+        let mut bytes = Vec::with_capacity(values.iter().map(|it| it.0.len() - shared).sum());
+        let ends = values.iter().map(|(topic, _)| {
+            bytes.extend_from_slice(&topic[shared..]);
+            bytes.len() as u32
+        });
+        let ends = ends.collect();
+        Self {
             prefix: first[..shared].into(),
-            suffixes: Vec::with_capacity(values.iter().map(|it| it.0.len() - shared).sum()),
-            ends: Vec::with_capacity(values.len()),
+            suffixes: Arc::new(Suffixes { bytes, ends }),
             ids: values.iter().map(|it| it.1).collect(),
-        };
-        for (topic, _) in values {
-            leaf.suffixes.extend_from_slice(&topic[shared..]);
-            leaf.ends.push(leaf.suffixes.len() as u32);
         }
-        leaf
     }
 
     #[inline]
@@ -53,7 +60,7 @@ impl Leaf {
 
     #[inline]
     pub fn suffix(&self, at: usize) -> &[u8] {
-        &self.suffixes[self.start(at)..self.ends[at] as usize]
+        &self.suffixes.bytes[self.start(at)..self.suffixes.ends[at] as usize]
     }
 
     /// The slots of a topic. If it has none, where they would be.
@@ -83,12 +90,13 @@ impl Leaf {
             return;
         };
         let start = self.start(at);
-        make_room(&mut self.suffixes, suffix.len());
-        make_room(&mut self.ends, 1);
+        let Suffixes { bytes, ends } = Arc::make_mut(&mut self.suffixes);
+        make_room(bytes, suffix.len());
+        make_room(ends, 1);
         make_room(&mut self.ids, 1);
-        self.suffixes.splice(start..start, suffix.iter().copied());
-        self.ends.insert(at, start as u32);
-        self.ends[at..]
+        bytes.splice(start..start, suffix.iter().copied());
+        ends.insert(at, start as u32);
+        ends[at..]
             .iter_mut()
             .for_each(|end| *end += suffix.len() as u32);
         self.ids.insert(at, id);
@@ -96,19 +104,15 @@ impl Leaf {
 
     pub fn remove(&mut self, at: usize) -> MessageId {
         let start = self.start(at);
-        let length = self
-            .suffixes
-            .drain(start..self.ends.remove(at) as usize)
-            .len();
-        self.ends[at..]
-            .iter_mut()
-            .for_each(|end| *end -= length as u32);
+        let Suffixes { bytes, ends } = Arc::make_mut(&mut self.suffixes);
+        let length = bytes.drain(start..ends.remove(at) as usize).len();
+        ends[at..].iter_mut().for_each(|end| *end -= length as u32);
         self.ids.remove(at)
     }
 
     pub fn encode(&self, out: &mut Vec<u8>) {
         out.bytes(&self.prefix);
-        out.bytes(&self.suffixes);
+        out.bytes(&self.suffixes.bytes);
         for at in 0..self.len() {
             out.number(self.suffix(at).len() as u64);
             out.number(self.ids[at].0);
@@ -116,22 +120,22 @@ impl Leaf {
     }
 
     pub fn decode(from: &mut Reader<'_>) -> Result<Self> {
-        let (prefix, suffixes) = (from.bytes()?.into(), from.bytes()?.to_vec());
+        let (prefix, bytes) = (from.bytes()?.into(), from.bytes()?.to_vec());
         let (mut ends, mut ids, mut end) = (Vec::new(), Vec::new(), 0_u32);
         while !from.0.is_empty() {
             end = end.saturating_add(from.number()?);
             ends.push(end);
             ids.push(MessageId(from.number()?));
         }
-        if ids.is_empty() || end as usize != suffixes.len() {
+        if ids.is_empty() || end as usize != bytes.len() {
             return Err(undecodable("a cache's topics do not add up"));
         }
         ends.shrink_to_fit();
         ids.shrink_to_fit();
+        let suffixes = Arc::new(Suffixes { bytes, ends });
         Ok(Self {
             prefix,
             suffixes,
-            ends,
             ids,
         })
     }
@@ -139,13 +143,13 @@ impl Leaf {
     #[inline]
     fn start(&self, at: usize) -> usize {
         at.checked_sub(1)
-            .map_or(0, |before| self.ends[before] as usize)
+            .map_or(0, |before| self.suffixes.ends[before] as usize)
     }
 }
 
-/// Grows by a quarter, since doubling would leave too much of a large cache's memory unused.
+/// Grows by an eighth, since doubling would leave too much of a large cache's memory unused.
 fn make_room<T>(items: &mut Vec<T>, more: usize) {
     if items.capacity() - items.len() < more {
-        items.reserve_exact(more.max(items.len() / 4));
+        items.reserve_exact(more.max(items.len() / 8));
     }
 }

@@ -145,8 +145,8 @@ impl Values {
         }
     }
 
-    pub fn leaves(&self) -> impl Iterator<Item = &Leaf> {
-        self.0.values().map(|leaf| &**leaf)
+    pub fn into_leaves(self) -> impl Iterator<Item = Arc<Leaf>> {
+        self.0.into_values()
     }
 
     /// Leaves must come in order.
