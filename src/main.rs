@@ -30,6 +30,7 @@ enum Command {
     Apply(commands::apply::Apply),
     Export(commands::export::Export),
     Explain(commands::explain::Explain),
+    Trace(commands::trace::Trace),
     Backup(commands::backup::Backup),
     Restore(commands::restore::Restore),
     #[command(subcommand)]
@@ -58,6 +59,7 @@ async fn main() -> miette::Result<()> {
         Command::Apply(apply) => apply.run().await,
         Command::Export(export) => export.run().await,
         Command::Explain(explain) => explain.run().await,
+        Command::Trace(trace) => trace.run().await,
         Command::Backup(backup) => backup.run().await,
         Command::Restore(restore) => restore.run(),
         Command::Store(store) => store.run(),

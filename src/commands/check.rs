@@ -20,6 +20,7 @@ impl Check {
         let (config, file) = (Config::load(&self.file)?, self.file.display());
         config.credentials()?;
         // The broker's environment is not this one.
+        config.tracing(|_| Some(String::new()))?;
         let (resources, settings) = (
             config.resources_with(|_| Some("?".into()))?,
             config.settings(),

@@ -18,6 +18,7 @@ pub mod restore;
 pub mod serve;
 pub mod store;
 pub mod subscribe;
+pub mod trace;
 
 mod api;
 mod metadata;

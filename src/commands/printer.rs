@@ -97,6 +97,13 @@ pub fn print_line(line: impl Display) -> miette::Result<()> {
     is_still_read(writeln!(io::stdout(), "{line}")).map(drop)
 }
 
+/// Like [`print_line`], for a line that holds text from a message.
+pub fn print_harmless(line: &str) -> miette::Result<()> {
+    let mut escaped = Vec::new();
+    escape_for_terminal(line.as_bytes(), &mut escaped);
+    print_line(String::from_utf8_lossy(&escaped))
+}
+
 /// A closed pipe is how `head` says that it has seen enough, so it is no failure.
 pub fn is_still_read(written: io::Result<()>) -> miette::Result<bool> {
     match written {

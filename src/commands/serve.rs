@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use miette::{IntoDiagnostic, WrapErr, miette};
 use tokio::signal::unix::{SignalKind, signal};
-use topicmesh_broker::{Anonymous, Broker, Listener};
+use topicmesh_broker::{Anonymous, Broker, Listener, Settings};
 use topicmesh_http::AdminToken;
 use tracing::level_filters::LevelFilter;
 use tracing::{info, warn};
@@ -54,6 +54,10 @@ impl Serve {
         let mqtt = bind("mqtt", config.listen.mqtt.0)?;
         let http = bind("http", config.listen.http.0)?;
         let (credentials, resources) = (config.credentials()?, config.resources()?);
+        let settings = Settings {
+            tracing: config.tracing(|name| std::env::var(name).ok())?,
+            ..config.settings()
+        };
         let bind_tls = |key, address: Option<Address>| {
             (address.zip(credentials.clone()))
                 .map(|(address, tls)| bind(key, address.0).map(|listener| listener.with_tls(tls)))
@@ -76,7 +80,7 @@ impl Serve {
             warn!("cannot raise the limit on open files: {error}");
         }
 
-        let (broker, shards) = Broker::start(config.settings())
+        let (broker, shards) = Broker::start(settings)
             .into_diagnostic()
             .wrap_err("cannot start the broker")?;
         let settings = broker.settings();
@@ -102,6 +106,9 @@ impl Serve {
                 "`mqtt` and `http` are not encrypted, so passwords and tokens cross the network \
                  in the clear; use `mqtts` and `https` off loopback"
             );
+        }
+        if let Some(tracing) = &settings.tracing {
+            info!("exporting spans to {}", tracing.collector);
         }
         info!("listening for MQTT on {}", mqtt.address());
         info!("listening for HTTP on {}", http.address());

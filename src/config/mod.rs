@@ -3,6 +3,7 @@
 mod secrets;
 mod source;
 mod tls;
+mod tracing;
 mod values;
 
 use std::num::{NonZeroU8, NonZeroUsize};
@@ -33,6 +34,7 @@ pub struct Config {
     pub node: Node,
     pub listen: Listen,
     tls: Option<Tls>,
+    tracing: Option<tracing::Tracing>,
     limits: Limits,
     #[serde(deserialize_with = "Resources::read_tables")]
     vpn: Vec<Vpn>,
@@ -111,6 +113,9 @@ impl Config {
         if let (Some(tls), Some(directory)) = (&mut config.tls, path.parent()) {
             tls.anchor(directory);
         }
+        if let (Some(tracing), Some(directory)) = (&mut config.tracing, path.parent()) {
+            tracing.anchor(directory);
+        }
         secrets::anchor(&mut config.issuer, path.parent().unwrap_or(path));
         Ok(config)
     }
@@ -165,6 +170,18 @@ impl Config {
         })
     }
 
+    /// What `[tracing]` asks for, where `variable` stands for the environment.
+    pub fn tracing(
+        &self,
+        variable: impl Fn(&str) -> Option<String>,
+    ) -> miette::Result<Option<broker::Tracing>> {
+        self.tracing
+            .as_ref()
+            .map(|it| it.load(variable))
+            .transpose()
+    }
+
+    /// All but [`tracing`](Self::tracing), which needs the environment.
     pub fn settings(&self) -> Settings {
         let (node, default) = (&self.node, Settings::default());
         Settings {
@@ -182,6 +199,7 @@ impl Config {
             is_secured: !(self.user.is_empty() && self.issuer.is_empty())
                 || self.tls.as_ref().is_some_and(|tls| tls.0.clients.is_some()),
             limits: self.limits.or(default.limits),
+            tracing: None,
         }
     }
 

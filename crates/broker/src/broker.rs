@@ -7,6 +7,7 @@ use std::thread::{self, JoinHandle};
 
 use mio::Poll;
 use topicmesh_access::Anonymous;
+use topicmesh_lineage::Exporting;
 use topicmesh_replica::StoreError;
 
 use crate::events::Subject;
@@ -17,6 +18,7 @@ use crate::node::Node;
 use crate::outlet::Wire;
 use crate::settings::Settings;
 use crate::shard::Shard;
+use crate::tracer::{self, Tracer};
 
 /// A handle to a running broker, which listeners give their connections to.
 #[derive(Clone)]
@@ -31,6 +33,8 @@ pub struct Shards {
     node: Arc<Node>,
     threads: Vec<JoinHandle<()>>,
     spool: Option<JoinHandle<()>>,
+    /// Dropped after the threads have ended, so that it sends their last spans.
+    _exporting: Option<Exporting>,
 }
 
 /// Why a broker did not start.
@@ -67,10 +71,13 @@ impl Broker {
             mailboxes.push(mailbox);
             inputs.push((poll, mail));
         }
-        let node = Arc::new(Node::new(settings, mailboxes));
+        let (tracer, exporter) = Tracer::new(&settings).unzip();
+        let node = Arc::new(Node::new(settings, mailboxes, tracer));
+        let exporting = exporter.map(|exporter| tracer::export(exporter, node.clone()));
         let mut shards = Shards {
             node: node.clone(),
             threads: Vec::new(),
+            _exporting: exporting.transpose()?,
             spool: Some(guaranteed::start(node.clone())?),
         };
         for (number, (poll, mail)) in inputs.into_iter().enumerate() {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use bumpalo::Bump;
+use topicmesh_lineage::sample_of;
 use topicmesh_message::{Message, Mode, Retention};
 use topicmesh_mqtt::{QoS, Receipt, Scratch};
 use topicmesh_spool::Outcome;
@@ -21,6 +22,9 @@ use crate::node::Node;
 use crate::outlet::{Copies, Output};
 use crate::routing::{Item, Parcels};
 
+const TOO_LARGE: &str = "DROPPED_TOO_LARGE";
+const TOO_SLOW: &str = "DROPPED_TOO_SLOW";
+
 /// One thread's working space for delivery. Every client's bytes are put together in the same
 /// buffer, which therefore stays in cache.
 #[derive(Default)]
@@ -32,8 +36,8 @@ pub struct Courier {
     broadcasts: Bump,
 }
 
-/// The delivery of one parcel.
-pub struct Handover<'a, 'b> {
+/// The delivery of one parcel. `TRACED` is a constant, so that tracing costs nothing while it is off.
+pub struct Handover<'a, 'b, const TRACED: bool> {
     pub node: &'a Node,
     pub client: &'a Arc<Client>,
     pub egress: &'a mut Egress,
@@ -44,8 +48,8 @@ pub struct Handover<'a, 'b> {
     pub screen: Option<Screen>,
     /// How many messages did not pass it, and the topic of the last.
     withheld: Option<(u64, Topic<'a>)>,
-    pub too_large: u64,
-    pub too_slow: u64,
+    too_large: u64,
+    too_slow: u64,
     /// How many held messages newer ones have replaced.
     pub replaced: u64,
     /// Read from the clock only for a client that conflates.
@@ -71,10 +75,23 @@ impl Courier {
         messages: &[Message<'_>],
         submission: &mut Submission,
     ) {
+        match node.tracer {
+            None => self.hand_over::<false>(node, parcels, messages, submission),
+            Some(_) => self.hand_over::<true>(node, parcels, messages, submission),
+        }
+    }
+
+    fn hand_over<const TRACED: bool>(
+        &mut self,
+        node: &Node,
+        parcels: &Parcels,
+        messages: &[Message<'_>],
+        submission: &mut Submission,
+    ) {
         let mut broadcasts = Broadcasts::new(&self.broadcasts);
         for (client, items) in parcels.iter() {
             let mut egress = client.egress.lock();
-            let mut handover = Handover {
+            let mut handover = Handover::<TRACED> {
                 node,
                 client,
                 egress: &mut egress,
@@ -98,7 +115,7 @@ impl Courier {
     }
 }
 
-impl<'a> Handover<'a, '_> {
+impl<'a, const TRACED: bool> Handover<'a, '_, TRACED> {
     #[inline]
     fn run(
         &mut self,
@@ -222,6 +239,9 @@ impl<'a> Handover<'a, '_> {
         if !encoder.is_plain() || self.output.is_dropping() || self.screen.is_some() {
             return false;
         }
+        if TRACED && messages.iter().any(|it| sample_of(it).is_some()) {
+            return false;
+        }
         let (buffer, scratch) = (self.output.buffer(), &mut *self.scratch);
         let start = buffer.len();
         let bytes = self.broadcasts.get((stretch, encoder.version()), || {
@@ -248,8 +268,7 @@ impl<'a> Handover<'a, '_> {
         let (mode, mut receipt) = (message.mode.min(granted), None);
         if granted == Mode::Direct {
             if self.output.is_dropping() {
-                self.too_slow += 1;
-                return;
+                return self.drop_too_slow(message);
             }
         } else if self.egress.overflowed > 0
             || self.client.is_congested()
@@ -288,14 +307,44 @@ impl<'a> Handover<'a, '_> {
             self.scratch,
             self.output.buffer(),
         ) {
-            Ok(()) => self.output.finish_packet(message.payload),
-            Err(_) => self.give_up(receipt),
+            Ok(()) => {
+                self.trace_sent(message, receipt);
+                self.output.finish_packet(message.payload);
+            }
+            Err(_) => self.give_up(message, receipt),
         }
     }
 
+    #[inline]
+    pub fn trace_sent(&mut self, message: &Message<'_>, receipt: Option<Receipt>) {
+        if TRACED && let Some(tracer) = &self.node.tracer {
+            tracer.deliver(
+                self.node,
+                self.client,
+                message,
+                receipt,
+                &mut self.egress.window,
+            );
+        }
+    }
+
+    #[inline]
+    fn trace_missed(&self, message: &Message<'_>, cause: &str) {
+        if TRACED && let Some(tracer) = &self.node.tracer {
+            tracer.miss(self.node, self.client, message, cause);
+        }
+    }
+
+    #[inline]
+    pub fn drop_too_slow(&mut self, message: &Message<'_>) {
+        self.too_slow += 1;
+        self.trace_missed(message, TOO_SLOW);
+    }
+
     #[cold]
-    fn give_up(&mut self, receipt: Option<Receipt>) {
+    pub fn give_up(&mut self, message: &Message<'_>, receipt: Option<Receipt>) {
         self.too_large += 1;
+        self.trace_missed(message, TOO_LARGE);
         let Some(receipt) = receipt else { return };
         if let Some(source) = self.egress.window.cancel(receipt.id) {
             self.submission
@@ -319,14 +368,10 @@ impl<'a> Handover<'a, '_> {
             }
         };
         report(
-            "DROPPED_TOO_LARGE",
+            TOO_LARGE,
             self.too_large,
             "they exceed the client's Maximum Packet Size",
         );
-        report(
-            "DROPPED_TOO_SLOW",
-            self.too_slow,
-            "the subscriber is too far behind",
-        );
+        report(TOO_SLOW, self.too_slow, "the subscriber is too far behind");
     }
 }

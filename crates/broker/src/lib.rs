@@ -34,6 +34,7 @@ mod outlet;
 mod routing;
 mod settings;
 mod shard;
+mod tracer;
 mod turn;
 mod window;
 
@@ -46,5 +47,7 @@ pub use login::Credentials;
 pub use outlet::{Wire, client_certificate};
 pub use settings::{FullSession, Limits, Settings, SlowSubscriber};
 pub use topicmesh_access::{Anonymous, Openness, Unwelcome};
+pub use topicmesh_lineage::TraceId;
 pub use topicmesh_login::Denial;
 pub use topicmesh_replica::Backup;
+pub use tracer::Tracing;

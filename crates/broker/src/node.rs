@@ -9,6 +9,7 @@ use crate::mailbox::{Address, Command, Mailbox};
 use crate::outlet::Laggards;
 use crate::routing::Routes;
 use crate::settings::Settings;
+use crate::tracer::Tracer;
 
 /// What the shards and the spool share.
 pub struct Node {
@@ -22,10 +23,11 @@ pub struct Node {
     pub failure: watch::Sender<Option<String>>,
     pub laggards: Laggards,
     pub tallies: Tallies,
+    pub tracer: Option<Tracer>,
 }
 
 impl Node {
-    pub fn new(settings: Settings, mailboxes: Vec<Mailbox>) -> Self {
+    pub fn new(settings: Settings, mailboxes: Vec<Mailbox>, tracer: Option<Tracer>) -> Self {
         Self {
             logins: Logins::new(&settings.openness),
             settings,
@@ -35,6 +37,7 @@ impl Node {
             failure: watch::Sender::default(),
             laggards: Laggards::default(),
             tallies: Tallies::default(),
+            tracer,
         }
     }
 

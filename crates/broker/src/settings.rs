@@ -6,6 +6,8 @@ use std::time::Duration;
 use serde::Deserialize;
 use topicmesh_access::Openness;
 
+use crate::tracer::Tracing;
+
 const MIB: usize = 1 << 20;
 /// Room in a packet for a topic and properties, beside the largest payload.
 const PACKET_HEADROOM: usize = 8 << 10;
@@ -25,6 +27,8 @@ pub struct Settings {
     pub is_secured: bool,
     /// The bounds on what clients can make the broker hold.
     pub limits: Limits,
+    /// Which spans are exported, if any.
+    pub tracing: Option<Tracing>,
 }
 
 /// The bounds on what clients can make the broker hold.
@@ -81,6 +85,7 @@ impl Default for Settings {
             openness: Openness::default(),
             is_secured: false,
             limits: Limits::default(),
+            tracing: None,
         }
     }
 }

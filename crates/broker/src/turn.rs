@@ -175,6 +175,12 @@ impl<'t> Turn<'t> {
     /// changing them, so that a change does not reach back to earlier messages.
     #[inline]
     pub fn route(&mut self) {
+        if self.routed == self.messages.len() {
+            return;
+        }
+        if let Some(tracer) = &self.node.tracer {
+            tracer.receive(self.node, &mut self.messages[self.routed..], self.arena);
+        }
         while self.routed < self.messages.len() {
             let Tools {
                 router,

@@ -3,6 +3,7 @@
 use std::num::NonZeroU16;
 
 use hashbrown::HashMap;
+use topicmesh_lineage::Unsettled;
 use topicmesh_message::Mode;
 use topicmesh_mqtt::{AckKind, Receipt, Violation};
 use topicmesh_spool::{FlowId, MessageId};
@@ -17,6 +18,8 @@ pub struct Window {
     /// How many of `slots` are only kept for a message that is to be sent again.
     reserved: u16,
     slots: HashMap<NonZeroU16, Slot>,
+    /// The `settle` spans of the sampled ones. Boxed, since few clients have any.
+    spans: Option<Box<HashMap<NonZeroU16, Unsettled>>>,
 }
 
 /// The queued message behind a delivery.
@@ -41,6 +44,7 @@ impl Window {
             last_id: 0,
             reserved: 0,
             slots: HashMap::new(),
+            spans: None,
         }
     }
 
@@ -134,6 +138,17 @@ impl Window {
                 "an acknowledgement does not suit its message's QoS",
             )),
         }
+    }
+
+    /// Keeps a span until the delivery `id` is answered.
+    pub fn trace(&mut self, id: NonZeroU16, span: Unsettled) {
+        self.spans.get_or_insert_default().insert(id, span);
+    }
+
+    /// Gives back what [`trace`](Self::trace) has kept.
+    #[inline]
+    pub fn take_span(&mut self, id: NonZeroU16) -> Option<Unsettled> {
+        self.spans.as_mut()?.remove(&id)
     }
 
     /// Frees the identifier of a delivery that was not sent after all.

@@ -112,8 +112,19 @@ pub enum Property<'a> {
     DeadQueue(&'a str),
     /// Set by a replay: the message's number, after which another replay can go on.
     Position(u64),
+    /// Set by the broker on a message whose spans it exports. No client is ever sent this.
+    Sampled(Sample),
     /// An application's own name and value. Names may repeat.
     User(&'a str, &'a str),
+}
+
+/// Where a sampled message's spans belong.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Sample {
+    /// The trace's id.
+    pub trace: [u8; 16],
+    /// The id of their parent span.
+    pub parent: [u8; 8],
 }
 
 /// A message VPN: a topic space of its own.

@@ -131,7 +131,9 @@ impl Outbound {
         properties.clear();
         if self.version == Version::V5 {
             for &property in message.properties {
-                properties.push(mqtt_property(property, topic));
+                if let Some(property) = mqtt_property(property, topic) {
+                    properties.push(property);
+                }
             }
             for &id in subscription_ids {
                 properties.push(Property::SubscriptionIdentifier(id));
@@ -175,8 +177,12 @@ impl Outbound {
     }
 }
 
-fn mqtt_property<'a>(property: message::Property<'a>, spelling: &'a mut String) -> Property<'a> {
-    match property {
+fn mqtt_property<'a>(
+    property: message::Property<'a>,
+    spelling: &'a mut String,
+) -> Option<Property<'a>> {
+    Some(match property {
+        message::Property::Sampled(_) => return None,
         message::Property::Text(text) => Property::PayloadFormatIndicator(text),
         message::Property::ContentType(name) => Property::ContentType(name),
         message::Property::CorrelationId(id) => Property::CorrelationData(id),
@@ -198,7 +204,7 @@ fn mqtt_property<'a>(property: message::Property<'a>, spelling: &'a mut String) 
             let seconds = time.as_millis().div_ceil(1000);
             Property::MessageExpiryInterval(seconds.try_into().unwrap_or(u32::MAX))
         }
-    }
+    })
 }
 
 fn numeric<'a>(name: &'a str, number: impl Display, buffer: &'a mut String) -> Property<'a> {

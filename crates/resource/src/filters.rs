@@ -19,10 +19,12 @@ impl<'de> Deserialize<'de> for Native {
     }
 }
 
+/// Writes them as a list of text.
 pub fn serialize<S: Serializer>(filters: &[Filter<'_>], to: S) -> Result<S::Ok, S::Error> {
     to.collect_seq(filters.iter().map(Filter::as_str))
 }
 
+/// Reads a list of filters in native syntax.
 pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<Filter<'static>>, D::Error> {
     let filters = Vec::<Native>::deserialize(from)?;
     Ok(filters.into_iter().map(|filter| filter.0).collect())

@@ -15,7 +15,7 @@ mod cache;
 mod change;
 mod definitions;
 mod explanation;
-mod filters;
+pub mod filters;
 mod group;
 mod invalid;
 mod issuer;
@@ -29,6 +29,7 @@ mod resources;
 mod spelling;
 mod subscription;
 mod template;
+mod trace;
 mod user;
 mod view;
 mod vpn;
@@ -50,6 +51,7 @@ pub use replay::{Replay, Since};
 pub use resources::{Resource, Resources};
 pub use subscription::{QueueSubscription, UserSubscription};
 pub use template::{Template, Variable};
+pub use trace::{Trace, TracedEvent};
 pub use user::{LONGEST_CONFLATION, Login, Password, Role, Terms, User};
 pub use view::{
     Applied, DeadLetter, Page, Problem, Purged, QueueKind, QueueStatus, QueuedMessage, Redriven,

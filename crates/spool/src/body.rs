@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use bumpalo::Bump;
 use bumpalo::collections::Vec as BumpVec;
-use topicmesh_message::{Message, Mode, Origin, Property, Retention, VpnId};
+use topicmesh_message::{Message, Mode, Origin, Property, Retention, Sample, VpnId};
 use topicmesh_topic::Topic;
 
 use crate::Millis;
@@ -234,6 +234,7 @@ fn encode_property(property: Property<'_>, out: &mut Vec<u8>) {
         Property::PartitionKey(key) => put(8, None, &[key.as_bytes()]),
         Property::Delay(time) => put(9, Some(millis(time)), &[]),
         Property::MessageId(id) => put(10, None, &[id.as_bytes()]),
+        Property::Sampled(sample) => put(12, None, &[&sample.trace, &sample.parent]),
         Property::Position(number) => put(11, Some(number), &[]),
         // A queue adds these on the way out.
         Property::DeliveryCount(_) | Property::DeadReason(_) | Property::DeadQueue(_) => {}
@@ -254,6 +255,10 @@ fn decode_property<'a>(reader: &mut Reader<'a>) -> Result<Option<Property<'a>>> 
         8 => Property::PartitionKey(reader.text()?),
         9 => Property::Delay(Duration::from_millis(reader.number()?)),
         10 => Property::MessageId(reader.text()?),
+        12 => Property::Sampled(Sample {
+            trace: reader.bytes()?.try_into().map_err(undecodable)?,
+            parent: reader.bytes()?.try_into().map_err(undecodable)?,
+        }),
         11 => Property::Position(reader.number()?),
         _ => return Err(undecodable("unknown property")),
     }))

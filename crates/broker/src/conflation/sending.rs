@@ -13,7 +13,7 @@ use super::{Conflation, Pace, Value};
 use crate::delivery::Handover;
 use crate::events::Subject;
 
-impl<'a> Handover<'a, '_> {
+impl<'a, const TRACED: bool> Handover<'a, '_, TRACED> {
     /// Sends what has waited long enough, and what belongs to subscriptions that have ended.
     #[cold]
     pub(crate) fn begin_conflating(&mut self) {
@@ -45,7 +45,7 @@ impl<'a> Handover<'a, '_> {
         }
         let now = self.now();
         if is_dropped {
-            self.too_slow += 1;
+            self.drop_too_slow(message);
         } else if must_wait {
             self.replaced += u64::from(self.conflation().hold(message, ids, pace, now));
         } else {
@@ -159,8 +159,11 @@ impl<'a> Handover<'a, '_> {
         };
         let (encoder, ids) = (&mut self.egress.encoder, &value.subscription_ids);
         match encoder.encode_head(&message, None, ids, self.scratch, self.output.buffer()) {
-            Ok(()) => self.output.finish_briefly(message.payload),
-            Err(_) => self.too_large += 1,
+            Ok(()) => {
+                self.trace_sent(&message, None);
+                self.output.finish_briefly(message.payload);
+            }
+            Err(_) => self.give_up(&message, None),
         }
     }
 }

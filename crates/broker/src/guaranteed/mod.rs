@@ -18,6 +18,7 @@ mod resumption;
 mod review;
 mod screening;
 mod sessions;
+mod spans;
 mod submission;
 mod subscriptions;
 

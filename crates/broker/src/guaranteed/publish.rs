@@ -88,6 +88,7 @@ impl Engine {
         let handshake = publisher
             .zip(receipt)
             .filter(|_| message.mode == Mode::ExactlyOnce);
+        let enqueuing = self.begin_enqueuing(&message);
         let outcome = match handshake {
             Some((client, packet)) if self.has_received(client, packet) => Ok(Enqueued::Repeat),
             Some((client, _)) if self.presences.of(client).is_stored && !self.has_room() => {
@@ -95,6 +96,9 @@ impl Engine {
             }
             _ => self.enqueue(&message, content, audience.queues),
         };
+        if let Some(enqueuing) = enqueuing {
+            self.end_enqueuing(*enqueuing, &outcome, round);
+        }
         // A repeat's answer rests on the first copy, which may still be pending.
         round.must_commit |= handshake.is_some() || matches!(outcome, Ok(Enqueued::Repeat));
         match (outcome, publisher) {

@@ -83,6 +83,11 @@ impl Session {
         let goes_on = ack.kind == AckKind::PubRec && !ack.reason.is_error();
         let mut egress = client.egress.lock();
         let slot = egress.window.close(id, ack.kind)?;
+        if let Some(tracer) = &turn.node.tracer
+            && let Some(span) = egress.window.take_span(id)
+        {
+            tracer.settle(span, outcome(ack.reason));
+        }
         if goes_on && slot.is_some() {
             egress.window.await_completion(id);
         } else if goes_on && egress.window.is_reserved(id) {

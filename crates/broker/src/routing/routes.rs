@@ -156,7 +156,7 @@ impl Routes {
 
     /// The connected client that a message came from.
     #[inline]
-    pub(super) fn publisher(&self, origin: Origin) -> Option<&Arc<Client>> {
+    pub fn publisher(&self, origin: Origin) -> Option<&Arc<Client>> {
         let Origin::Mqtt(session) = origin else {
             return None;
         };

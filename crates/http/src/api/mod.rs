@@ -7,6 +7,7 @@ mod failure;
 mod history;
 mod queues;
 mod resources;
+mod trace;
 
 use std::sync::Arc;
 
@@ -45,6 +46,7 @@ pub fn router(port: &Arc<Port>) -> Router<Arc<Port>> {
         .routes(routes!(queues::browse, queues::purge))
         .routes(routes!(queues::redrive))
         .routes(routes!(queues::subscribe, queues::unsubscribe))
+        .routes(routes!(trace::trace))
         .routes(routes!(explain::explain))
         .routes(routes!(history::last_values, history::delete_values))
         .routes(routes!(history::replay))

@@ -56,6 +56,17 @@ impl Cursor {
         self.next.0.checked_sub(1)
     }
 
+    /// For a reader who takes whatever is kept when it gets there, and will not go on to live
+    /// messages. Trimming does not overtake it, and no value is too old for it.
+    pub fn browsing(mut self) -> Self {
+        const NEVER: MessageId = MessageId(u64::MAX);
+        match &mut self.source {
+            Source::Values { live_from, .. } => *live_from = NEVER,
+            Source::Logs(logs) => logs.iter_mut().for_each(|(_, floor)| floor.id = NEVER),
+        }
+        self
+    }
+
     pub(super) fn over_logs(
         vpn: VpnId,
         filter: Filter<'static>,

@@ -119,6 +119,11 @@ impl Leader {
         Ok(Enqueued::Stored { overflowed })
     }
 
+    /// The queues that took the message which has just been stored.
+    pub fn last_targets(&self) -> &[QueueId] {
+        &self.targets
+    }
+
     /// Stores one subscriber's copy of a message that has been accepted already, so it is neither
     /// refused nor taken for a repeat. Says whether there was room.
     pub fn enqueue_copy(

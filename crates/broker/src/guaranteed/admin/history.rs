@@ -119,12 +119,18 @@ impl Admin {
         outcome.await.unwrap_or(Err(AdminError::Stopped))
     }
 
-    /// Decides on a filter as on a subscription, and returns the VPN that is meant.
-    pub(super) fn admit_reading(&self, filter: &Filter<'_>) -> Result<VpnId> {
+    /// The VPN that is meant. Only an administrator reads the messages of another than its own.
+    pub(super) fn readable_vpn(&self) -> Result<VpnId> {
         let vpn = self.vpn()?.id;
         if vpn != self.rights.vpn().id {
             self.require(Role::Admin)?;
         }
+        Ok(vpn)
+    }
+
+    /// Decides on a filter as on a subscription, and returns the VPN that is meant.
+    pub(super) fn admit_reading(&self, filter: &Filter<'_>) -> Result<VpnId> {
+        let vpn = self.readable_vpn()?;
         let subscription = Subscription {
             filter: filter.clone(),
             share: None,

@@ -4,6 +4,7 @@ mod explain;
 mod history;
 mod queues;
 mod resources;
+mod trace;
 
 use std::fmt::Display;
 use std::io;
