@@ -63,7 +63,7 @@ struct Latecomer {
 
 /// How messages reach a client without overtaking what it is owed already, and how many may now.
 struct Way {
-    /// The queue of its stored session, if they must go through that.
+    /// The queue of its stored session, if its live messages go through that.
     queue: Option<QueueId>,
     room: u64,
 }
@@ -193,7 +193,7 @@ impl Engine {
                     .saturating_sub(if way.queue.is_some() { 0 } else { sent });
                 let room = way.room;
                 if room == 0 {
-                    return Ok(sent > 0 || way.queue.is_some() && self.leader.has_offers());
+                    return Ok(sent > 0 || self.leader.has_offers());
                 }
                 let ending = match self.send_some(client, catch_up, &mut way, budget, round)? {
                     Ok(Progress::Paused) => return Ok(true),
@@ -219,27 +219,20 @@ impl Engine {
             .session
             .and_then(|flow| Some((flow, state.queue(flow.queue)?)));
         let (waiting, bytes) = held.map_or((0, 0), |(flow, queue)| {
-            (
-                queue
-                    .len()
-                    .saturating_sub(self.leader.unsettled(flow).into()),
-                queue.bytes(),
-            )
+            (self.leader.waiting(flow), queue.bytes())
         });
         let in_queue = match waiting > 0 && bytes > QUEUED_BYTES {
             true => 0,
             false => QUEUED_MESSAGES.saturating_sub(waiting),
         };
-        // Another subscription may have older messages of the same topics in that queue.
-        let queue = presence
-            .stored_session()
-            .filter(|_| grant.is_guaranteed() || waiting > 0);
+        let queue = presence.stored_session().filter(|_| grant.is_guaranteed());
         let egress = client.egress.lock();
         let room = match (queue, grant.mode) {
             (Some(_), _) => in_queue,
             _ if client.outlet.behind() >= BEHIND_BYTES => 0,
-            // They must follow what has overflowed, which only a guaranteed grant does.
-            (None, Mode::Direct) if egress.overflowed > 0 => 0,
+            // Another subscription may have older messages of the same topics in the queue. These
+            // cannot follow them there, where live ones would overtake them.
+            (None, Mode::Direct) if egress.overflowed > 0 || waiting > 0 => 0,
             (None, Mode::Direct) => u64::MAX,
             (None, _) if egress.overflowed > 0 => in_queue,
             (None, _) => egress.window.room() as u64,

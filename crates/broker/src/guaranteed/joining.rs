@@ -46,7 +46,12 @@ impl Engine {
             };
         }
         let Some(filter) = filter else {
-            return self.subscribe(client, wish, stored);
+            let outcome = self.subscribe(client, wish, stored)?;
+            if outcome.is_ok() {
+                // One with a selector has replaced whatever plain one had its filter.
+                self.leave(client, wish);
+            }
+            return Ok(outcome);
         };
         let is_owed = match (wish.retain_handling, session) {
             (RetainHandling::Always, _) => true,
@@ -96,7 +101,10 @@ impl Engine {
     }
 
     pub(super) fn send_managed_snapshots(&mut self, client: &Arc<Client>) {
-        managed(client).for_each(|filter| self.begin_managed_snapshot(client, &filter));
+        // It may have closed in the round in which it opened, and nothing would forget it again.
+        if !client.spool.has_left.load(SeqCst) {
+            managed(client).for_each(|filter| self.begin_managed_snapshot(client, &filter));
+        }
     }
 
     pub(super) fn owe_managed_snapshots(&mut self, client: &Arc<Client>, session: QueueId) {

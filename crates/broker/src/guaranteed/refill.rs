@@ -3,19 +3,17 @@
 use std::io;
 
 use tokio::sync::oneshot;
-use topicmesh_access::Rights;
 use topicmesh_resource::Replayed;
 use topicmesh_spool::{Cursor, Progress, QueueId};
 use topicmesh_topic::Topic;
 
-use super::AdminError;
 use super::engine::{Engine, ROUND_BUDGET, Round};
+use super::{Admin, AdminError};
 
 pub(super) struct Refill {
     pub queue: QueueId,
     pub cursor: Cursor,
-    /// The caller's.
-    pub rights: Rights,
+    pub caller: Admin,
     pub tally: Replayed,
     pub done: oneshot::Sender<Result<Replayed, AdminError>>,
 }
@@ -29,10 +27,11 @@ impl Engine {
         let Refill {
             queue,
             cursor,
-            rights,
+            caller,
             tally,
             ..
         } = &mut refill;
+        let rights = caller.current_rights();
         let is_allowed = |topic: Topic<'_>| rights.may_receive(topic);
         let step = self.leader.refill(
             *queue,

@@ -9,6 +9,7 @@ use topicmesh_message::VpnId;
 use topicmesh_topic::Filter;
 
 use super::Leader;
+use super::expiry::RECHECK;
 use crate::{Bodies, Floor, Lane, MessageId, QueueId, Stored};
 
 /// How many numbers are taken from a set at a time.
@@ -35,8 +36,12 @@ enum Source {
         unsearched: Option<Vec<u8>>,
         ids: RoaringTreemap,
     },
-    /// Each log, and its floor when the replay began.
-    Logs(Vec<(QueueId, Floor)>),
+    Logs {
+        /// Each with its floor when the reading began.
+        logs: Vec<(QueueId, Floor)>,
+        /// Whether it is to begin with whatever is oldest, and has passed nothing yet.
+        is_afloat: bool,
+    },
 }
 
 /// Why [`Leader::advance`] stopped.
@@ -62,22 +67,29 @@ impl Cursor {
         const NEVER: MessageId = MessageId(u64::MAX);
         match &mut self.source {
             Source::Values { live_from, .. } => *live_from = NEVER,
-            Source::Logs(logs) => logs.iter_mut().for_each(|(_, floor)| floor.id = NEVER),
+            Source::Logs { logs, is_afloat } => {
+                *is_afloat = false;
+                logs.iter_mut().for_each(|(_, floor)| floor.id = NEVER);
+            }
         }
         self
     }
 
+    /// Without `next`, it begins with the oldest message.
     pub(super) fn over_logs(
         vpn: VpnId,
         filter: Filter<'static>,
-        next: MessageId,
+        next: Option<MessageId>,
         logs: Vec<(QueueId, Floor)>,
     ) -> Self {
         Self {
             vpn,
             filter,
-            next,
-            source: Source::Logs(logs),
+            next: next.unwrap_or(MessageId(0)),
+            source: Source::Logs {
+                logs,
+                is_afloat: next.is_none(),
+            },
         }
     }
 }
@@ -124,6 +136,8 @@ impl Leader {
             return Ok(progress);
         }
         let is_unchanged = self.is_unchanged(cursor);
+        let is_doubtful = matches!(cursor.source, Source::Values { .. })
+            && self.may_have_expired_values(cursor.vpn);
         loop {
             let ahead = self.ahead(cursor);
             for &id in &ahead {
@@ -134,6 +148,9 @@ impl Leader {
                 let Some(location) = self.state.location(id) else {
                     continue;
                 };
+                if is_doubtful && self.has_expired_successor(cursor.vpn, id, bodies)? {
+                    continue;
+                }
                 let body = self.state.body_at(location, bodies)?;
                 *budget = budget.saturating_sub(body.len());
                 let stored = Stored::decode(body)?;
@@ -155,12 +172,16 @@ impl Leader {
     /// Says why nothing can be read yet, or any more.
     fn prepare_cursor(&self, cursor: &mut Cursor, budget: &mut usize) -> Option<Progress> {
         match &mut cursor.source {
-            Source::Logs(logs) => {
-                let is_overtaken = |(log, first): &(QueueId, Floor)| {
-                    let floor = self.state.queue(*log).and_then(|log| log.floor);
-                    floor.is_none_or(|floor| floor.id > first.id.max(cursor.next))
-                };
-                logs.iter().any(is_overtaken).then_some(Progress::Overtaken)
+            Source::Logs { logs, is_afloat } => {
+                *is_afloat &= cursor.next.0 == 0;
+                for (log, first) in logs {
+                    match self.state.queue(*log).and_then(|log| log.floor) {
+                        Some(floor) if *is_afloat => *first = floor,
+                        Some(floor) if floor.id <= first.id.max(cursor.next) => {}
+                        _ => return Some(Progress::Overtaken),
+                    }
+                }
+                None
             }
             Source::Values {
                 unsearched,
@@ -203,7 +224,7 @@ impl Leader {
                 ids.advance_to(cursor.next.0);
                 ids.take(LOOKAHEAD).map(MessageId).collect()
             }
-            Source::Logs(logs) => {
+            Source::Logs { logs, .. } => {
                 let logs = logs.iter().filter_map(|(log, _)| self.state.queue(*log));
                 let entries =
                     logs.flat_map(|log| log.entries(Lane(0), cursor.next).take(LOOKAHEAD));
@@ -223,6 +244,39 @@ impl Leader {
                 .state
                 .caches(cursor.vpn)
                 .all(|(_, cache)| cache.settings.max_ttl.is_none())
+    }
+
+    /// Whether a value may have expired that has not been removed yet.
+    fn may_have_expired_values(&self, vpn: VpnId) -> bool {
+        let mut alarms = self
+            .state
+            .caches(vpn)
+            .filter_map(|(_, cache)| cache.first_alarm());
+        alarms.any(|(time, _)| time <= self.now + RECHECK)
+    }
+
+    /// Whether the newest value of a message's topic has expired, so that it would pass for current.
+    fn has_expired_successor(
+        &self,
+        vpn: VpnId,
+        id: MessageId,
+        bodies: &mut impl Bodies,
+    ) -> io::Result<bool> {
+        let topic = Stored::decode(self.state.body(id, bodies)?)?.topic()?;
+        let newest = self
+            .state
+            .history(vpn, topic.as_str())
+            .last()
+            .filter(|&&it| it != id);
+        let Some((newest, (_, cache))) =
+            newest.and_then(|&it| Some((it, self.state.cache_of(vpn, it)?)))
+        else {
+            return Ok(false);
+        };
+        let header = Stored::decode(self.state.body(newest, bodies)?)?.header;
+        Ok(cache
+            .expiry(&header)
+            .is_some_and(|expiry| expiry < self.now))
     }
 
     #[inline]

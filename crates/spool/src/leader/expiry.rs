@@ -12,7 +12,7 @@ use super::Leader;
 use crate::{DeadReason, Header, MessageId, Millis, Queue, QueueId, Storage, Stored};
 
 /// A stretch is read again no sooner than this. Delivery checks the exact time itself.
-const RECHECK: Millis = 250;
+pub(super) const RECHECK: Millis = 250;
 /// What going through a stretch costs from the budget, besides its large messages.
 const STRETCH_BYTES: usize = 128 << 10;
 const LARGE_BYTES: usize = 2 << 10;

@@ -210,6 +210,16 @@ impl Leader {
             .unwrap_or(0)
     }
 
+    /// How many messages of a queue with only this flow are waiting for nothing but its credit.
+    pub fn waiting(&self, flow: FlowId) -> u64 {
+        let len = self.state.queue(flow.queue).map_or(0, Queue::len);
+        let held = self
+            .dispatches
+            .get(&flow.queue)
+            .map_or(0, |it| it.held.len());
+        len.saturating_sub(u64::from(self.unsettled(flow)) + held as u64)
+    }
+
     pub(super) fn is_unsettled(&self, queue: QueueId, id: MessageId) -> bool {
         let taken = self
             .dispatches

@@ -19,6 +19,9 @@ use crate::{
 
 /// How many messages one command may trim.
 const TRIM_STEP: usize = 16_384;
+/// How far below its size a log is trimmed at most. A longer stride would overtake a reader who
+/// has just begun, however fast.
+const TRIM_SLACK: u64 = 256 << 10;
 /// A log is trimmed by age no more often than this.
 const TRIM_PAUSE: Millis = 250;
 
@@ -29,10 +32,10 @@ pub enum Unreplayable {
     #[error("no replay log records any of these topics; declare one with [[replay]]")]
     Unrecorded,
     #[error(
-        "the replay log does not reach back that far: its earliest point is {}, or position {}; \
-         replay from `start` to get all that it has",
+        "the replay log does not reach back that far: its earliest point is {}{}; replay from \
+         `start` to get all that it has",
         Since::Time(UNIX_EPOCH + Duration::from_millis(.0.time)),
-        .0.id.0
+        .0.id.0.checked_sub(1).map(|last| format!(", or position {last}")).unwrap_or_default()
     )]
     TooEarly(Floor),
     #[error("no message has position {0} yet")]
@@ -61,17 +64,18 @@ impl Leader {
         let logs: Vec<_> = logs
             .filter_map(|(id, log)| Some((id, log.floor?)))
             .collect();
-        let Some(floor) = logs
-            .iter()
-            .map(|log| log.1)
-            .max_by_key(|floor| (floor.id, floor.time))
-        else {
+        let floors = logs.iter().map(|log| log.1);
+        let latest = |a: Floor, b: Floor| Floor {
+            id: a.id.max(b.id),
+            time: a.time.max(b.time),
+        };
+        let Some(floor) = floors.reduce(latest) else {
             return Ok(Err(Unreplayable::Unrecorded));
         };
         let end = self.state.next_message_id();
         let millis = |time: Duration| after(0, time);
         let time = match since {
-            Since::Start => None,
+            Since::Start => return Ok(Ok(Cursor::over_logs(vpn, filter, None, logs))),
             Since::After(last) if last >= end.0 => return Ok(Err(Unreplayable::TooLate(last))),
             Since::After(last) if last + 1 < floor.id.0 => {
                 return Ok(Err(Unreplayable::TooEarly(floor)));
@@ -80,24 +84,21 @@ impl Leader {
                 return Ok(Ok(Cursor::over_logs(
                     vpn,
                     filter,
-                    MessageId(last + 1),
+                    Some(MessageId(last + 1)),
                     logs,
                 )));
             }
-            Since::Time(time) => Some(time.duration_since(UNIX_EPOCH).map_or(0, millis)),
-            Since::Age(age) => Some(self.now.saturating_sub(millis(age))),
+            Since::Time(time) => time.duration_since(UNIX_EPOCH).map_or(0, millis),
+            Since::Age(age) => self.now.saturating_sub(millis(age)),
         };
-        let mut next = time.map_or(MessageId(0), |_| end);
-        for (time, log) in logs
-            .iter()
-            .filter_map(|log| time.zip(self.state.queue(log.0)))
-        {
-            if time < floor.time {
-                return Ok(Err(Unreplayable::TooEarly(floor)));
-            }
+        if time < floor.time {
+            return Ok(Err(Unreplayable::TooEarly(floor)));
+        }
+        let mut next = end;
+        for log in logs.iter().filter_map(|log| self.state.queue(log.0)) {
             next = next.min(self.first_since(log, time, bodies)?.unwrap_or(end));
         }
-        Ok(Ok(Cursor::over_logs(vpn, filter, next, logs)))
+        Ok(Ok(Cursor::over_logs(vpn, filter, Some(next), logs)))
     }
 
     /// Holds back a queue's deliveries while it is refilled, so that it delivers in order.
@@ -173,7 +174,7 @@ impl Leader {
         };
         // A little more than it must, so that a busy log is not trimmed in every round.
         let mut excess = log.bytes().saturating_sub(max_size);
-        excess += excess.min(1) * (max_size / 128);
+        excess += excess.min(1) * (max_size / 128).min(TRIM_SLACK);
         let doomed = log
             .entries(Lane(0), MessageId(0))
             .take(TRIM_STEP)

@@ -40,6 +40,7 @@ impl Admin {
             let filter = filter.clone();
             let step = self.run(move |admin, engine, round| {
                 let (topics, next) = engine.leader.cached_topics(vpn, &filter, from);
+                let rights = admin.current_rights();
                 for topic in &topics {
                     let empty = round.turn.broker_message(vpn, topic, &[], &[]);
                     let deletion = Message {
@@ -47,17 +48,12 @@ impl Admin {
                         origin: Origin::Spool,
                         ..empty
                     };
-                    if !admin.rights.may_receive(deletion.topic) {
+                    if !rights.may_receive(deletion.topic) {
                         continue;
-                    } else if admin.rights.role() == Role::Admin
-                        && deletion.topic.first_level() == "#LOG"
+                    } else if rights.role() == Role::Admin && deletion.topic.first_level() == "#LOG"
                     {
                         round.turn.publish_own(deletion);
-                    } else if round
-                        .turn
-                        .publish_unmetered(deletion, &admin.rights)
-                        .is_err()
-                    {
+                    } else if round.turn.publish_unmetered(deletion, &rights).is_err() {
                         tally.refused += 1;
                         continue;
                     }
@@ -104,12 +100,11 @@ impl Admin {
                 };
                 admin.audit(vpn, deed, round);
                 engine.leader.begin_refill(queue);
-                let (rights, tally) = (admin.rights.clone(), Replayed::default());
                 engine.refills.push_back(Refill {
                     queue,
                     cursor,
-                    rights,
-                    tally,
+                    caller: admin.clone(),
+                    tally: Replayed::default(),
                     done,
                 });
                 Ok(Ok(()))

@@ -145,7 +145,7 @@ impl Admin {
     }
 
     /// For work that lasts, during which a right may be revoked.
-    fn current_rights(&self) -> Rights {
+    pub(super) fn current_rights(&self) -> Rights {
         let (directory, rights) = (self.node.logins.directory(), &self.rights);
         let recalled = rights
             .login()
