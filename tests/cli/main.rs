@@ -7,6 +7,7 @@ mod client;
 mod config;
 mod crashes;
 mod geo;
+mod history;
 mod lineage;
 mod messaging;
 mod process;

@@ -89,6 +89,7 @@ pub struct Delivery {
     pub qos: QoS,
     pub id: Option<NonZeroU16>,
     pub duplicate: bool,
+    pub retain: bool,
 }
 
 impl Delivery {
@@ -129,6 +130,7 @@ impl From<Publish<'_>> for Delivery {
             qos: publish.qos,
             id: publish.id,
             duplicate: publish.duplicate,
+            retain: publish.retain,
         }
     }
 }

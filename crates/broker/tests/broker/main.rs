@@ -11,6 +11,7 @@ mod dead_messages;
 mod durable_shares;
 mod events;
 mod exactly_once;
+mod history;
 mod inbox;
 mod limits;
 mod node;

@@ -6,6 +6,7 @@ mod browsers;
 #[path = "../../../broker/tests/broker/client.rs"]
 mod client;
 mod frames;
+mod history;
 #[allow(dead_code, reason = "shared with the broker's tests")]
 #[path = "../../../broker/tests/broker/node.rs"]
 mod node;

@@ -3,6 +3,7 @@
 mod access;
 mod planning;
 mod reading;
+mod stores;
 mod views;
 
 use topicmesh_resource::Resources;

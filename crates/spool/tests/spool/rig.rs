@@ -9,8 +9,9 @@ use topicmesh_message::{Message, Mode, Origin, Property, Retention, VpnId};
 use topicmesh_resource::{QueueKind, QueueStatus, Redriven, Source};
 use topicmesh_selector::Selector;
 use topicmesh_spool::{
-    Bodies, Consumers, Delivery, FlowId, Leader, Location, MessageId, Millis, Outcome, Position,
-    Publication, QueueId, SessionLimits, State, Storage, Stored, decode_content, encode_content,
+    Bodies, Consumers, Delivery, Enqueued, FlowId, Leader, Location, MessageId, Millis, Outcome,
+    Position, Publication, QueueId, Refused, SessionLimits, State, Storage, Stored, decode_content,
+    encode_content,
 };
 use topicmesh_topic::Topic;
 
@@ -55,6 +56,19 @@ pub fn texts(taken: &[Taken]) -> Vec<&str> {
     taken.iter().map(|taken| taken.text.as_str()).collect()
 }
 
+/// A plain message, for a test to vary.
+pub fn message<'a>(topic: &'a str, text: &'a str) -> Message<'a> {
+    Message {
+        topic: Topic::new(topic).unwrap(),
+        payload: text.as_bytes(),
+        properties: &[],
+        mode: Mode::Persistent,
+        retention: Retention::None,
+        vpn: VpnId::DEFAULT,
+        origin: Origin::Broker,
+    }
+}
+
 impl Rig {
     pub fn new() -> Self {
         Self::recovered(&[], START)
@@ -79,6 +93,22 @@ impl Rig {
         Self::recovered(&self.log.entries, self.leader.now)
     }
 
+    /// Starts again from a checkpoint, with the log only for bodies.
+    pub fn checkpointed(mut self) -> Self {
+        let state = State::from_snapshot(&self.checkpoint()).unwrap();
+        Self {
+            leader: Leader::new(state, LIMITS, self.leader.now),
+            ..self
+        }
+    }
+
+    pub fn checkpoint(&mut self) -> Vec<u8> {
+        self.commit();
+        let mut bytes = Vec::new();
+        self.leader.state.snapshot().write(&mut bytes).unwrap();
+        bytes
+    }
+
     /// Creates or changes a queue, from its settings as the API takes them.
     pub fn queue(&mut self, settings: Value) -> QueueId {
         let settings = serde_json::from_value(settings).unwrap();
@@ -97,23 +127,29 @@ impl Rig {
     /// Stores a message in the pending entry.
     #[track_caller]
     pub fn send(&mut self, queue: QueueId, text: &str, properties: &[Property<'_>]) {
-        let message = Message {
-            topic: Topic::new("t").unwrap(),
-            payload: text.as_bytes(),
-            properties,
-            mode: Mode::Persistent,
-            retention: Retention::None,
-            vpn: VpnId::DEFAULT,
-            origin: Origin::Broker,
-        };
+        self.enqueue(
+            &Message {
+                properties,
+                ..message("t", text)
+            },
+            &[queue],
+        )
+        .unwrap();
+    }
+
+    pub fn enqueue(
+        &mut self,
+        message: &Message<'_>,
+        targets: &[QueueId],
+    ) -> Result<Enqueued, Refused> {
         let mut content = Vec::new();
-        encode_content(&message, &mut content);
+        encode_content(message, &mut content);
         let publication = Publication {
-            message: &message,
+            message,
             content: &content,
-            targets: &[queue],
+            targets,
         };
-        self.leader.enqueue(publication, &mut self.log).unwrap();
+        self.leader.enqueue(publication, &mut self.log)
     }
 
     pub fn bind(&mut self, queue: QueueId) -> FlowId {

@@ -1,6 +1,7 @@
 //! Who may do what, and what these tests add to the node and the client.
 
 mod conflation;
+mod history;
 mod logins;
 mod managed;
 mod model;

@@ -30,6 +30,12 @@ const WAYS_IN: &[Route<()>] = &[
     Route::topics("topic alias", |it| {
         it.publishing(AtLeastOnce, it.topic().into(), &[Property::TopicAlias(1)])
     }),
+    Route::topics("retained", |it| {
+        let mut client = it.node.connect(it.clean());
+        Some(Box::new(move || {
+            drop(client.try_retain(it.topic(), "kept"))
+        }))
+    }),
     Route::topics("will", |it| {
         let client = it.try_connect(Connect {
             will: Some(will(it.topic())),
@@ -127,6 +133,56 @@ const WAYS_OUT: &[Route<Received>] = &[
             Some(Box::new(move || (it.node.contents("own"), true)))
         })
     },
+    // These come last, since their cache would give the others snapshots too.
+    Route::topics("snapshot at QoS 0", |it| {
+        it.joining_late(it.clean(), AtMostOnce)
+    }),
+    Route::topics("snapshot at QoS 1", |it| {
+        it.joining_late(it.clean(), AtLeastOnce)
+    }),
+    Route::topics("stored session's snapshot", |it| {
+        it.joining_late(it.stored(), AtLeastOnce)
+    }),
+    Route {
+        has_client_id: false,
+        ..Route::topics("GET /cache", |it| {
+            it.record();
+            Some(Box::new(move || {
+                let Ok(mut values) = it.node.values_for(&it.node.admin_as(USER), &it.case.filter)
+                else {
+                    return Received::default();
+                };
+                values.sort_by_key(|value| value.id);
+                (values.into_iter().map(|value| value.topic).collect(), true)
+            }))
+        })
+    },
+    Route::topics("replay", |it| {
+        let since = it.record();
+        Some(Box::new(move || {
+            collect(it.reading(
+                it.clean(),
+                "",
+                AtLeastOnce,
+                &[Property::User((extension::REPLAY, &since))],
+            ))
+        }))
+    }),
+    Route {
+        has_client_id: false,
+        ..Route::topics("replay into a queue", |it| {
+            let since = it.record();
+            it.node
+                .apply(json!({"queue": [{"name": "refilled", "owner": USER}]}))
+                .unwrap();
+            Some(Box::new(move || {
+                let outcome =
+                    it.node
+                        .refill(&it.node.admin_as(USER), "refilled", &it.case.filter, &since);
+                (it.node.contents("refilled"), outcome.is_ok())
+            }))
+        })
+    },
 ];
 
 /// The payloads that came, and whether the subscription lasted.
@@ -176,7 +232,7 @@ fn no_route_admits_what_the_profile_bars() {
 #[test]
 fn no_route_delivers_what_the_profile_bars() {
     on_every_route(WAYS_OUT, "subscribe", |trial, route| {
-        let (case, collect) = (&trial.case, trial.begin(route));
+        let (case, sequel) = (&trial.case, trial.begin(route));
         let topics = &case.topics[..if route.is_queue { 1 } else { case.topics.len() }];
         let mut publisher = trial.node.log_in("bob");
         for topic in topics {
@@ -185,7 +241,7 @@ fn no_route_delivers_what_the_profile_bars() {
         }
         publisher.settle_queues();
 
-        let (received, has_lasted) = collect.map_or((Vec::new(), false), |collect| collect());
+        let (received, has_lasted) = collect(sequel);
         let due = topics
             .iter()
             .filter(|it| case.attracts(it) && trial.allows(route, it));
@@ -330,6 +386,23 @@ impl Trial {
             .map(reading)
     }
 
+    /// Has every topic cached and recorded, and returns the end of the log.
+    fn record(&self) -> String {
+        let all = json!([{"name": "all", "topics": [">", "$*", "$*/>"]}]);
+        self.node
+            .apply(json!({"cache": all, "replay": all}))
+            .unwrap();
+        let last = self.node.browse("#replay/all", None).pop();
+        last.map_or("start".into(), |it| it.message.id.to_string())
+    }
+
+    fn joining_late<'a>(&'a self, connect: Connect<'a>, qos: QoS) -> Sequel<'a, Received> {
+        self.record();
+        Some(Box::new(move || {
+            collect(self.reading(connect, "", qos, &[]))
+        }))
+    }
+
     fn managed(&self, connect: Connect<'_>) -> Sequel<'_, Received> {
         self.node.set_user(
             USER,
@@ -342,6 +415,10 @@ impl Trial {
             received
         }))
     }
+}
+
+fn collect(sequel: Sequel<'_, Received>) -> Received {
+    sequel.map(|collect| collect()).unwrap_or_default()
 }
 
 fn reading<'a>(mut client: Client) -> Box<dyn FnOnce() -> Received + 'a> {
