@@ -46,7 +46,7 @@ impl Client {
         }
     }
 
-    fn retain(&mut self, topic: &str, payload: &[u8]) {
+    fn retain_direct(&mut self, topic: &str, payload: &[u8]) {
         self.send(Packet::Publish(Publish {
             retain: true,
             ..publication(topic, payload)
@@ -227,7 +227,7 @@ fn a_snapshot_begins_the_interval_and_is_never_followed_by_an_older_value() {
     let node = Node::start();
     let mut publisher = node.client();
     let mut retain = |value: &[u8]| {
-        publisher.retain("a/1", value);
+        publisher.retain_direct("a/1", value);
         publisher.settle_queues();
     };
     retain(b"1");
@@ -247,12 +247,12 @@ fn a_snapshot_beyond_the_limit_is_whole_at_its_marker_despite_updates() {
     const TOPICS: usize = 3000;
     let node = Node::limited(|limits| limits.max_subscriber_backlog = 2 * MIB);
     let (mut reader, mut publisher) = (node.subscriber(CAUGHT_UP), node.client());
-    (0..TOPICS).for_each(|topic| publisher.retain(&format!("a/{topic}"), &[0; 4000]));
+    (0..TOPICS).for_each(|topic| publisher.retain_direct(&format!("a/{topic}"), &[0; 4000]));
     publisher.settle_queues();
     reader.conflate("a/#", "0");
     (0..TOPICS)
         .step_by(7)
-        .for_each(|topic| publisher.retain(&format!("a/{topic}"), b"new"));
+        .for_each(|topic| publisher.retain_direct(&format!("a/{topic}"), b"new"));
     publisher.settle_queues();
     let mut seen = HashSet::new();
     while !seen.contains(CAUGHT_UP) {
