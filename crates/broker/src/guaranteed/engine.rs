@@ -175,6 +175,7 @@ impl Engine {
             }
             self.store_wills(round)?;
         }
+        self.late_routing.iter_mut().for_each(|it| it.reset());
         self.leader.ring(&mut self.store, ROUND_BUDGET)?;
         self.refill(round)?;
         self.offer(round)?;
@@ -214,7 +215,10 @@ impl Engine {
                         recipients: &submission.recipients[recipients.clone()],
                     });
                 }
-                (Request::Unrouted, _) => audience = None,
+                (Request::Unrouted, _) => {
+                    audience = None;
+                    self.late_routing.iter_mut().for_each(|it| it.reset());
+                }
                 (Request::Publish { content, receipt }, _) => {
                     let content = &bytes[content.clone()];
                     let message = (decode_content(content, round.turn.arena)?, content);

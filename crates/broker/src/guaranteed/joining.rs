@@ -147,7 +147,14 @@ impl Engine {
         text: &str,
         key: impl FnOnce() -> String,
     ) {
-        if !self.leader.may_have_values(client.vpn, filter) && !self.wants_notice(client) {
+        let is_rooted = self
+            .node
+            .routes
+            .read()
+            .value_roots(client.vpn)
+            .may_match(filter);
+        let may_find = is_rooted && self.leader.may_have_values(client.vpn, filter);
+        if !may_find && !self.wants_notice(client) {
             return;
         }
         let (key, cursor) = (

@@ -16,6 +16,7 @@ use crate::client::Client;
 use crate::ending::Ending;
 use crate::events::Subject;
 use crate::mqtt::{acknowledge, refuse};
+use crate::node::Node;
 use crate::routing::{Item, Router};
 
 /// Who a shard found to be subscribed.
@@ -31,6 +32,36 @@ pub(super) struct LateRouting {
     router: Router,
     queues: Vec<QueueId>,
     recipients: Vec<Recipient>,
+    /// Whether those also hold for the next message of the same run, as they do without shares.
+    is_settled: bool,
+}
+
+impl LateRouting {
+    /// Ends a run of messages on one topic, and lets go of its subscribers.
+    pub fn reset(&mut self) {
+        self.recipients.clear();
+        self.is_settled = false;
+    }
+
+    fn route(&mut self, node: &Node, publisher: Option<&Arc<Client>>, message: &Message<'_>) {
+        let (mut routes, root) = (node.routes.read(), message.topic.first_level());
+        if !routes.value_roots(message.vpn).contains(root) {
+            drop(routes);
+            node.routes
+                .write()
+                .value_roots_mut(message.vpn)
+                .insert(root);
+            routes = node.routes.read();
+        }
+        let origin = publisher.map_or(Origin::Spool, |client| Origin::Mqtt(client.session));
+        let (attracted, clients) = self
+            .router
+            .audience_of(&routes, &Message { origin, ..*message });
+        self.queues.splice(.., attracted.iter().copied());
+        self.recipients.clear();
+        self.recipients.extend(clients.map(Recipient::from));
+        self.is_settled = !self.router.has_dealt();
+    }
 }
 
 impl Engine {
@@ -42,22 +73,12 @@ impl Engine {
         round: &mut Round<'t>,
     ) -> io::Result<()> {
         let mut space = self.late_routing.take().unwrap_or_default();
-        let LateRouting {
-            router,
-            queues,
-            recipients,
-        } = &mut *space;
-        let mut routes = self.node.routes.read();
-        if !routes.has_values(message.vpn) {
-            drop(routes);
-            self.node.routes.write().expect_values(message.vpn);
-            routes = self.node.routes.read();
+        if !space.is_settled {
+            space.route(&self.node, publisher, &message);
         }
-        let origin = publisher.map_or(Origin::Spool, |client| Origin::Mqtt(client.session));
-        let (attracted, clients) = router.audience_of(&routes, &Message { origin, ..message });
-        queues.splice(.., attracted.iter().copied());
-        recipients.extend(clients.map(Recipient::from));
-        drop(routes);
+        let LateRouting {
+            queues, recipients, ..
+        } = &*space;
         self.publish(
             publisher,
             (message, content),
@@ -67,7 +88,6 @@ impl Engine {
         )?;
         // A deletion stores no message, and must be durable all the same.
         round.must_commit = true;
-        recipients.clear();
         self.late_routing = Some(space);
         Ok(())
     }

@@ -18,6 +18,9 @@ use crate::mqtt::{Opening, Will};
 impl Engine {
     /// Puts what was stored into the routes, and drops what ended with the last process.
     pub(super) fn restore_routes(&mut self) {
+        for (vpn, level) in self.leader.state.value_roots() {
+            self.node.routes.write().value_roots_mut(vpn).insert(&level);
+        }
         let queues: Vec<_> = self
             .leader
             .state

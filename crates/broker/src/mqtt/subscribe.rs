@@ -114,7 +114,7 @@ impl Session {
         Ok(())
     }
 
-    /// Gives up, and says so, if the VPN has last values, which only the spool can send.
+    /// Gives up, and says so, if a filter may match last values, which only the spool can send.
     fn change_on_shard(
         &mut self,
         mut verdicts: Verdicts,
@@ -126,15 +126,18 @@ impl Session {
         let (node, client) = (turn.node, &self.client);
         let mut routes = node.routes.write();
         for (text, options) in filters.iter() {
-            if verdicts.is_subscribe && routes.has_values(client.vpn) {
-                return Ok(false);
-            }
             let wish = Wish::parse(text, options, id, pace, false)?.map(|wish| match wish.target {
                 Target::Topics(subscription) => (subscription, wish.grant),
                 _ => unreachable!("such requests go to the spool"),
             });
             match wish {
                 Ok((subscription, grant)) if verdicts.is_subscribe => {
+                    if routes
+                        .value_roots(client.vpn)
+                        .may_match(&subscription.filter)
+                    {
+                        return Ok(false);
+                    }
                     // Under the lock, so that a change of rights either applies here or finds this.
                     client.clearance.refresh(&mut self.rights);
                     let outcome = subscribe(

@@ -4,6 +4,7 @@ mod audience;
 mod inspect;
 mod parcels;
 mod queues;
+mod roots;
 mod router;
 mod routes;
 mod shares;

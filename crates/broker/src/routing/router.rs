@@ -65,6 +65,11 @@ impl Router {
         (&self.audience.queues, self.audience.clients(routes))
     }
 
+    /// Whether the last audience had a member of a share, as the next may not.
+    pub fn has_dealt(&self) -> bool {
+        !self.audience.shares.is_empty()
+    }
+
     /// A publisher's consecutive messages on one topic form a run, which is matched once.
     fn route_some(&mut self, batch: &mut Batch<'_>, mut next: usize) -> usize {
         let (routes, vpn) = (batch.routes, batch.messages[next].vpn);

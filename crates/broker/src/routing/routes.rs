@@ -10,6 +10,7 @@ use topicmesh_message::{Mode, Origin, SessionId, VpnId};
 use topicmesh_topic::{Filter, Index, Subscription};
 
 use super::queues::Queues;
+use super::roots::Roots;
 use super::shares::Shares;
 use crate::admission::Refusal;
 use crate::client::{Client, Owner};
@@ -44,8 +45,7 @@ pub(super) struct Spaces {
 pub(super) struct Space {
     pub index: Index<Destination, Grant>,
     connections: u32,
-    /// Set before the first message that may become a last value is routed, and never cleared.
-    has_values: bool,
+    roots: Roots,
 }
 
 /// What a subscription attracts messages to.
@@ -116,12 +116,12 @@ impl Routes {
     }
 
     #[inline]
-    pub fn has_values(&self, vpn: VpnId) -> bool {
-        self.spaces.get(vpn).has_values
+    pub fn value_roots(&self, vpn: VpnId) -> &Roots {
+        &self.spaces.get(vpn).roots
     }
 
-    pub fn expect_values(&mut self, vpn: VpnId) {
-        self.spaces.get_mut(vpn).has_values = true;
+    pub fn value_roots_mut(&mut self, vpn: VpnId) -> &mut Roots {
+        &mut self.spaces.get_mut(vpn).roots
     }
 
     /// Whether a client has a subscription of its own to a filter.

@@ -14,6 +14,12 @@ impl State {
         self.values(vpn).is_some_and(|values| !values.is_empty())
     }
 
+    /// The first level of each topic that has a last value, with repeats.
+    pub fn value_roots(&self) -> impl Iterator<Item = (VpnId, String)> {
+        let vpns = (0..).map(VpnId).zip(&self.durable.values);
+        vpns.flat_map(|(vpn, values)| values.first_levels().map(move |level| (vpn, level)))
+    }
+
     pub(crate) fn values(&self, vpn: VpnId) -> Option<&Values> {
         self.durable
             .values

@@ -214,9 +214,6 @@ impl Engine {
             *kind != QueueKind::Administered,
             settings.all_subscriptions(),
         );
-        if self.leader.state.has_values(*vpn) {
-            routes.expect_values(*vpn);
-        }
         match settings.user_subscriptions.is_empty() {
             true => self.extended.remove(&id),
             false => self.extended.insert(id),

@@ -145,6 +145,24 @@ impl Values {
         }
     }
 
+    /// The first level of each topic, with repeats.
+    pub fn first_levels(&self) -> impl Iterator<Item = String> {
+        self.0.values().flat_map(|leaf| {
+            let different = if leaf.prefix.contains(&b'/') {
+                1
+            } else {
+                leaf.len()
+            };
+            (0..different).map(|at| {
+                let topic = leaf.topic(at);
+                String::from_utf8_lossy(
+                    topic.split(|&byte| byte == b'/').next().unwrap_or_default(),
+                )
+                .into()
+            })
+        })
+    }
+
     pub fn into_leaves(self) -> impl Iterator<Item = Arc<Leaf>> {
         self.0.into_values()
     }
