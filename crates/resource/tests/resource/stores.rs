@@ -71,8 +71,7 @@ fn a_cache_with_values_may_gain_topics_but_not_lose_any() {
     assert!(planned(&old, 5, &with("'a/>', 'b'"), false).is_ok());
     assert!(planned(&old, 0, &with("'a/x'"), false).is_ok());
     let refusal = planned(&old, 5, &with("'a/x'"), false)
-        .err()
-        .unwrap()
+        .unwrap_err()
         .to_string();
     assert!(refusal.contains("cache delete"), "{refusal}");
 }
@@ -104,8 +103,7 @@ fn a_store_that_makes_no_sense_is_refused_with_the_cause() {
     ] {
         let refusal = match toml::from_str::<Resources>(text) {
             Ok(_) => planned(&Definitions::default(), 0, text, false)
-                .err()
-                .expect(text)
+                .expect_err(text)
                 .to_string(),
             Err(error) => error.message().into(),
         };

@@ -212,7 +212,10 @@ impl Leader {
 
     /// How many messages of a queue with only this flow are waiting for nothing but its credit.
     pub fn waiting(&self, flow: FlowId) -> u64 {
-        let len = self.state.queue(flow.queue).map_or(0, Queue::len);
+        let len = self
+            .state
+            .queue(flow.queue)
+            .map_or(0, |queue| queue.len() - queue.set_aside_len());
         let held = self
             .dispatches
             .get(&flow.queue)
