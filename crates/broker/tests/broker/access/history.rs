@@ -114,7 +114,8 @@ fn a_managed_subscription_begins_with_the_last_values_once_for_each_session() {
         (lasting("ann", "gw"), &[]),
     ] {
         let mut client = node.connect(connect);
-        assert_eq!(client.heard(), due);
+        assert_eq!(super::topics(client.take(due.len())), due);
+        assert_eq!(client.heard(), [""; 0]);
         client.disconnect(Reason::SUCCESS);
     }
 }
