@@ -6,6 +6,7 @@
 
 mod absence;
 mod admin;
+mod bindings;
 mod catch_up;
 mod consumers;
 mod engine;
@@ -21,6 +22,7 @@ mod sessions;
 mod spans;
 mod submission;
 mod subscriptions;
+mod vetting;
 
 pub use admin::{Admin, AdminError, CacheReader, Publisher};
 pub use engine::start;
