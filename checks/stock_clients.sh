@@ -54,6 +54,12 @@ publish -V mqttv5 -t orders/beer/placed -n \
 hear
 expect "a native filter, with properties" 'orders/beer/placed text/plain area:ottawa' "$heard"
 
+listen '%t %p' -V mqttv5 -t 'prices/+' -C 2 -D subscribe user-property topicmesh-conflate 1h
+seq 100 | publish -q 1 -t prices/beer -l
+publish -t prices/scotch -m 60
+hear
+expect "conflation holds a busy topic back" 'prices/beer 1,prices/scotch 60' "$(paste -sd, <<<"$heard")"
+
 listen '%R' -V mqttv5 -t time
 mosquitto_rr "${server[@]}" -W "$patience" -t time -e answers/1 -m 'what time?' >"$work/rr.log" 2>&1 &
 asker=$!
