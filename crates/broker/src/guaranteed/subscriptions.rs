@@ -44,6 +44,7 @@ impl Engine {
                 },
             }
         }
+        self.node.routes.write().end_interim(client);
         round.must_commit = true;
         verdicts.send(client, &mut round.turn);
         Ok(())
@@ -66,6 +67,7 @@ impl Engine {
             self.forget(client, wish, None)?;
             let limit = self.node.settings.limits.max_subscriptions;
             let (rights, mut routes) = (client.clearance.rights(), self.node.routes.write());
+            routes.end_interim_of(client, &subscription.filter);
             return Ok(routes.subscribe_within(
                 client,
                 subscription,

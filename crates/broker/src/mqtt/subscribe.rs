@@ -132,14 +132,22 @@ impl Session {
             });
             match wish {
                 Ok((subscription, grant)) if verdicts.is_subscribe => {
+                    // Under the lock, so that a change of rights either applies here or finds this.
+                    client.clearance.refresh(&mut self.rights);
                     if routes
                         .value_roots(client.vpn)
                         .may_match(&subscription.filter)
                     {
+                        let admitted =
+                            admit_subscription(&subscription, client, &self.rights, &node.settings);
+                        if admitted.is_ok()
+                            && subscription.share.is_none()
+                            && routes.admit_subscriptions(self.rights.vpn(), 1).is_ok()
+                        {
+                            routes.begin_interim(client, &subscription.filter, grant);
+                        }
                         return Ok(false);
                     }
-                    // Under the lock, so that a change of rights either applies here or finds this.
-                    client.clearance.refresh(&mut self.rights);
                     let outcome = subscribe(
                         &mut routes,
                         client,

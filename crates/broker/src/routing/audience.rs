@@ -42,7 +42,7 @@ impl Audience {
     pub fn gather<'a>(
         &mut self,
         routes: &Routes,
-        subscriptions: impl Iterator<Item = &'a [(Destination, Grant)]>,
+        subscriptions: impl Iterator<Item = &'a (Destination, Grant)>,
         origin: Origin,
     ) {
         self.recipients.clear();
@@ -52,16 +52,17 @@ impl Audience {
         let is_own = |slot: Option<u32>| {
             slot.is_some_and(|slot| origin == Origin::Mqtt(routes.clients[slot as usize].session))
         };
-        for &(destination, grant) in subscriptions.flatten() {
+        for &(destination, grant) in subscriptions {
             match destination {
-                Destination::Client(slot) if grant.no_local && is_own(Some(slot)) => {}
-                Destination::Client(slot) | Destination::ManagedClient(slot) => {
-                    self.recipients.push(Recipient {
-                        slot,
-                        grant,
-                        shared: false,
-                    })
-                }
+                Destination::Client(slot) | Destination::Interim(slot)
+                    if grant.no_local && is_own(Some(slot)) => {}
+                Destination::Client(slot)
+                | Destination::Interim(slot)
+                | Destination::ManagedClient(slot) => self.recipients.push(Recipient {
+                    slot,
+                    grant,
+                    shared: false,
+                }),
                 Destination::Session(queue)
                     if grant.no_local && is_own(routes.queues[queue].client) => {}
                 Destination::Session(queue) | Destination::ManagedSession(queue) => {

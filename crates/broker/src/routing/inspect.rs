@@ -26,7 +26,9 @@ impl Routes {
         for (filter, holders) in self.index(vpn).explain(topic) {
             for &(destination, _) in holders {
                 let holder = match destination {
-                    Destination::Client(slot) | Destination::ManagedClient(slot) => {
+                    Destination::Client(slot)
+                    | Destination::Interim(slot)
+                    | Destination::ManagedClient(slot) => {
                         Holder::Client(self.clients[slot as usize].clone())
                     }
                     Destination::Queue(slot)

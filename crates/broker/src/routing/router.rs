@@ -11,7 +11,7 @@ use topicmesh_topic::Walk;
 
 use super::audience::Audience;
 use super::parcels::{Item, Parcels, Run};
-use super::routes::{Grant, Routes};
+use super::routes::{Destination, Grant, Routes};
 use crate::client::Client;
 use crate::guaranteed::Submission;
 use crate::mqtt::acknowledge;
@@ -59,8 +59,12 @@ impl Router {
         let hits = routes
             .index(message.vpn)
             .matches(&[message.topic], &mut self.walk);
-        self.audience
-            .gather(routes, hits.map(|hit| hit.1), message.origin);
+        self.audience.gather(
+            routes,
+            hits.flat_map(|hit| hit.1)
+                .filter(|it| !matches!(it.0, Destination::Interim(_))),
+            message.origin,
+        );
         self.audience.deal(routes, message.topic);
         (&self.audience.queues, self.audience.clients(routes))
     }
@@ -99,7 +103,7 @@ impl Router {
             let subscriptions = iter::from_fn(|| Some(hits.next_if(|hit| hit.0 == position)?.1));
             audience.gather(
                 routes,
-                subscriptions,
+                subscriptions.flatten(),
                 batch.messages[run.range().start].origin,
             );
             if audience.has_store || batch.messages[run.range().start].retention != Retention::None

@@ -58,6 +58,9 @@ pub(super) enum Destination {
     Exception(u32),
     /// A stored session, connected or not.
     Session(u32),
+    /// Stands in for a `Client` subscription while the spool is asked to make it. It does not
+    /// attract what the spool routes, which is left to the snapshot.
+    Interim(u32),
     /// A cache or a replay log.
     Store(u32),
     /// Like `Client` and `Session`, for subscriptions that only an administrator can remove.
@@ -192,6 +195,7 @@ impl Routes {
 
     /// Removes a bounded number of a client's subscriptions, and says whether any remain.
     pub fn unsubscribe_some(&mut self, client: &Client) -> bool {
+        self.end_interim(client);
         if self.managed.remove(&client.slot) {
             self.manage(client.vpn, Destination::ManagedClient(client.slot), []);
         }
@@ -226,6 +230,30 @@ impl Routes {
                 .insert(filter, Destination::Client(client.slot), grant)
                 .is_none(),
         }
+    }
+
+    /// Replaces what stands in for a subscription, with no moment in which there are both.
+    pub fn end_interim_of(&mut self, client: &Client, filter: &Filter<'_>) {
+        let (index, holder) = (
+            self.index_mut(client.vpn),
+            Destination::Interim(client.slot),
+        );
+        if index.count(holder) > 0 {
+            index.remove(filter, holder);
+        }
+    }
+
+    /// Has a subscription that must wait for the spool take effect now, as far as it can.
+    pub fn begin_interim(&mut self, client: &Client, filter: &Filter<'_>, grant: Grant) {
+        if !self.is_subscribed(client, filter) {
+            self.index_mut(client.vpn)
+                .insert(filter, Destination::Interim(client.slot), grant);
+        }
+    }
+
+    pub fn end_interim(&mut self, client: &Client) {
+        self.index_mut(client.vpn)
+            .remove_some(Destination::Interim(client.slot), usize::MAX);
     }
 
     /// Like [`subscribe`](Self::subscribe), unless that takes the client or its VPN past a limit.

@@ -47,3 +47,30 @@ fn each_of_many_subscribers_gets_a_burst_on_its_own_terms() {
     let got = check(&mut identified, &|_, _| true);
     assert!(got.iter().all(|it| it.subscription_ids() == [7]));
 }
+
+#[test]
+fn bursts_that_wait_in_many_sockets_are_not_changed_by_later_ones() {
+    let node = Node::start();
+    let mut subscribers = [(); 8].map(|()| node.subscriber("fx/#"));
+    let mut publisher = node.client();
+    let payload = |burst: usize, n: usize| format!("{burst:04}-{n:04} ").repeat(100);
+    // More than the sockets hold, so that some writes are partial and some wait in the backlog.
+    for burst in 0..100 {
+        let packet = |n| {
+            encode(
+                Packet::Publish(publication("fx/spot", payload(burst, n).as_bytes())),
+                Version::V5,
+            )
+        };
+        publisher.send_bytes(&(0..61).flat_map(packet).collect::<Vec<_>>());
+        publisher.settle();
+    }
+    for subscriber in &mut subscribers {
+        for number in 0..100 * 61 {
+            assert_eq!(
+                subscriber.message().text(),
+                payload(number / 61, number % 61)
+            );
+        }
+    }
+}
