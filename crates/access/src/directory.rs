@@ -66,6 +66,8 @@ pub enum Proof {
     Certificate(Arc<Subject>),
     /// That an issuer, as it was defined then, vouches for it.
     Token(Arc<(Token, Issuer)>),
+    /// That it has the admin token or is the broker itself, and which VPN it means to use.
+    Administrator(VpnId),
 }
 
 /// Why a proof lets nobody in.
@@ -195,6 +197,14 @@ impl Directory {
     ) -> Result<Rights, Unwelcome> {
         let (account, login) = match proof {
             Proof::Anonymous => self.anonymous_account().ok_or(Unwelcome::Anonymous)?,
+            Proof::Administrator(id) => {
+                let vpn = self.vpn(*id).ok_or(Unwelcome::Revoked)?.clone();
+                let account = Account {
+                    vpn,
+                    ..Account::clone(&self.token_account)
+                };
+                return Ok(Rights::new(account.into(), None, client_id));
+            }
             Proof::Password(proved) => {
                 let found = self.account_of(&proved.0);
                 let found =

@@ -14,6 +14,7 @@ use crate::rule::Reach;
 use crate::vpn::Vpn;
 
 /// What a user, the members of a group, or anonymous clients are given.
+#[derive(Clone)]
 pub(crate) struct Account {
     pub vpn: Arc<Vpn>,
     pub profile: Option<Arc<Profile>>,

@@ -2,10 +2,10 @@
 
 use topicmesh_access::{Barred, Reach, Rights, Unwelcome};
 use topicmesh_login::Denial;
-use topicmesh_message::Message;
+use topicmesh_message::{MAX_PROPERTIES, MAX_PROPERTY_BYTES, Message, Origin, Property};
 use topicmesh_resource::{DEAD_MESSAGE_QUEUE, Role};
 use topicmesh_spool::{Refused, Unreplayable};
-use topicmesh_topic::{Filter, Invalid, Subscription, Topic};
+use topicmesh_topic::{Filter, Invalid, MQTT_QUEUE_PREFIX, Subscription, Topic};
 
 use crate::clearance::is_notice;
 use crate::client::{Client, MAX_NAME_BYTES};
@@ -41,6 +41,24 @@ pub enum Refusal {
     TinyPacketLimit,
     #[error("a message of {bytes} bytes is over the limit of {limit}")]
     MessageTooLarge { bytes: usize, limit: usize },
+    #[error(
+        "a message may have {MAX_PROPERTIES} properties, with names and values of up to {MAX_PROPERTY_BYTES} bytes"
+    )]
+    Properties,
+    #[error("a client id holds no control characters")]
+    ControlInClientId,
+    #[error("another connection has this client id")]
+    ClientIdInUse,
+    #[error("there is no durable subscription named {0}")]
+    UnknownSubscription(String),
+    #[error("the subscription {0} {1}")]
+    SubscriptionInUse(String, &'static str),
+    #[error(
+        "this client may not browse queue {0}; give the queue `permission = \"browse\"`, or this user as `owner`"
+    )]
+    BrowsePermission(String),
+    #[error("a message that the transaction settles is no longer this client's")]
+    LostDelivery,
     #[error("clients may not publish on topics that start with {0}")]
     ReservedTopic(String),
     #[error("only the broker puts messages on {DEAD_MESSAGE_QUEUE}; send to another queue")]
@@ -98,8 +116,11 @@ impl Refusal {
             | Self::AnonymousAdministrator
             | Self::AuthenticationMethod
             | Self::LongClientId
+            | Self::ControlInClientId
+            | Self::ClientIdInUse
             | Self::TinyPacketLimit => "CONNECT_REFUSED",
-            Self::MessageTooLarge { .. } => "MESSAGE_TOO_LARGE",
+            Self::MessageTooLarge { .. } | Self::Properties => "MESSAGE_TOO_LARGE",
+            Self::LostDelivery => "TRANSACTION_FAILED",
             Self::PublishBarred(_) | Self::ReservedTopic(_) | Self::DeadMessageQueue => {
                 "PUBLISH_DENIED"
             }
@@ -107,6 +128,7 @@ impl Refusal {
             Self::SubscriptionBarred(_)
             | Self::ForeignInbox
             | Self::NotMonitor
+            | Self::BrowsePermission(_)
             | Self::QueuePermission(_) => "SUBSCRIBE_DENIED",
             Self::Filter(_) | Self::TooManySubscriptions(_) => "SUBSCRIPTION_LIMIT",
             Self::Spool(Refused::DiskFull) => "DISK_FULL",
@@ -114,6 +136,8 @@ impl Refusal {
             Self::Spool(_) => "QUEUE_REFUSED",
             Self::QueueName(_)
             | Self::ConsumerQos
+            | Self::UnknownSubscription(_)
+            | Self::SubscriptionInUse(..)
             | Self::Selector(_)
             | Self::PartitionedSelector
             | Self::NoLocalWithSelector => "SUBSCRIPTION_INVALID",
@@ -134,19 +158,34 @@ pub fn admit(
     if bytes > limit {
         return Err(Refusal::MessageTooLarge { bytes, limit });
     }
-    if message.topic.is_reserved() {
-        admit_reserved(message.topic)?;
+    // MQTT cannot express more than these limits.
+    if !matches!(message.origin, Origin::Mqtt(_))
+        && (message.properties.len() > MAX_PROPERTIES
+            || !message.properties.iter().all(Property::is_portable))
+    {
+        return Err(Refusal::Properties);
+    }
+    admit_topic(message.topic, publisher)
+}
+
+/// The part of [`admit`] that holds for every message on a topic.
+#[inline]
+pub fn admit_topic(topic: Topic<'_>, publisher: &Rights) -> Result<(), Refusal> {
+    if topic.is_reserved() {
+        admit_reserved(topic)?;
     }
     publisher
-        .admit_publish(message.topic)
+        .admit_publish(topic)
         .map_err(Refusal::PublishBarred)
 }
 
 fn admit_reserved(topic: Topic<'_>) -> Result<(), Refusal> {
     match topic.first_level() {
         // The broker speaks on the first two. The rest are syntax, which no topic may imitate.
-        first @ ("#LOG" | "$SYS" | "$LOG" | "$P2P" | "$share" | "$native" | "$noexport") => {
-            Err(Refusal::ReservedTopic(first.into()))
+        first @ ("#LOG" | "$SYS" | "$LOG" | "$P2P" | "$share" | "$native" | "$noexport"
+        | "#share" | "#noexport") => Err(Refusal::ReservedTopic(first.into())),
+        "$queue" if topic.as_str().starts_with(MQTT_QUEUE_PREFIX) => {
+            Err(Refusal::ReservedTopic(MQTT_QUEUE_PREFIX.into()))
         }
         "$event" => Err(Refusal::NoCatalog),
         _ if topic.queue_name().is_some_and(names_dead_message_queue) => {

@@ -6,9 +6,12 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread::{self, JoinHandle};
 
 use mio::Poll;
+use tokio::sync::watch;
 use topicmesh_access::Anonymous;
 use topicmesh_lineage::Exporting;
+use topicmesh_message::VpnId;
 use topicmesh_replica::StoreError;
+use topicmesh_resource::Definitions;
 
 use crate::events::Subject;
 use crate::guaranteed;
@@ -101,6 +104,11 @@ impl Broker {
         self.node.logins.directory().anonymous()
     }
 
+    /// The resources other than queues, now and whenever a change has been stored.
+    pub fn definitions(&self) -> watch::Receiver<Arc<Definitions>> {
+        self.node.definitions.subscribe()
+    }
+
     /// What the broker was started with.
     pub fn settings(&self) -> &Settings {
         &self.node.settings
@@ -133,6 +141,11 @@ impl Broker {
     pub fn report(&self, cause: &'static str, peer: Option<SocketAddr>, detail: &dyn Display) {
         let subject = peer.map_or(Subject::Node, Subject::Stranger);
         self.node.report(cause, 1, subject, detail);
+    }
+
+    /// Like [`report`](Self::report), for something that concerns one VPN.
+    pub fn report_in(&self, vpn: VpnId, cause: &'static str, detail: &dyn Display) {
+        self.node.report(cause, 1, Subject::Vpn(vpn), detail);
     }
 
     /// How many drops or refusals have had this cause, named as in its `#LOG` event.

@@ -3,10 +3,13 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 
 use parking_lot::Mutex;
 use topicmesh_message::{SessionId, VpnId};
-use topicmesh_mqtt::{Outbound, Version};
+use topicmesh_mqtt::Version;
+use topicmesh_topic::forbidden_character;
 
+use crate::admission::Refusal;
 use crate::clearance::Clearance;
 use crate::conflation::Conflation;
+use crate::encoder::Encoder;
 use crate::outlet::Outlet;
 use crate::window::Window;
 
@@ -25,7 +28,7 @@ pub struct Client {
     pub name: Arc<str>,
     pub user: Option<Arc<str>>,
     pub clearance: Clearance,
-    pub version: Version,
+    pub dialect: Dialect,
     pub inbox: InboxId,
     pub outlet: Arc<Outlet>,
     /// Held from encoding until writing, so that aliases reach the client in the order made.
@@ -33,9 +36,21 @@ pub struct Client {
     pub spool: SpoolTies,
 }
 
+/// What a client speaks.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Dialect {
+    Mqtt(Version),
+    /// It may have asked to be the only connection with its client id.
+    Amqp {
+        is_sole: bool,
+    },
+    /// It is a [`Guest`](crate::Guest).
+    Guest,
+}
+
 /// What it takes to write to a client.
 pub struct Egress {
-    pub encoder: Outbound,
+    pub encoder: Encoder,
     pub window: Window,
     /// The CONNACK, which whoever writes first must send first.
     pub welcome: Vec<u8>,
@@ -63,7 +78,28 @@ pub struct SpoolTies {
 /// What a session belongs to. Only the same VPN, user and client id can resume or take it over.
 pub type Owner = (VpnId, Option<Arc<str>>, Arc<str>);
 
+impl Egress {
+    pub fn new(encoder: Encoder, window: Window) -> Mutex<Self> {
+        Mutex::new(Self {
+            encoder,
+            window,
+            welcome: Vec::new(),
+            overflowed: 0,
+            conflation: None,
+        })
+    }
+}
+
 impl Client {
+    /// Only for an MQTT client.
+    #[inline]
+    pub fn version(&self) -> Version {
+        match self.dialect {
+            Dialect::Mqtt(version) => version,
+            _ => unreachable!("only MQTT clients are sent MQTT packets"),
+        }
+    }
+
     pub fn owner(&self) -> Owner {
         (self.vpn, self.user.clone(), self.name.clone())
     }
@@ -110,11 +146,23 @@ impl InboxId {
     pub fn topic(self, node_name: &str) -> String {
         format!("$P2P/v:{node_name}/{:032x}", u128::from_be_bytes(self.0))
     }
+
+    /// The same in native spelling.
+    pub fn native_topic(self, node_name: &str) -> String {
+        self.topic(node_name).replacen('$', "#", 1)
+    }
 }
 
-/// A client id for a client that brought none. It is unguessable, so nobody can take it over.
-pub fn assigned_name() -> String {
-    format!("auto-{:032x}", u128::from_be_bytes(random_bytes()))
+/// Checks a client id. A client that brought none gets one that nobody can guess and take over.
+pub fn admit_name(name: &str) -> Result<Arc<str>, Refusal> {
+    match name.len() {
+        0 => Ok(format!("auto-{:032x}", u128::from_be_bytes(random_bytes())).into()),
+        1..=MAX_NAME_BYTES if forbidden_character(name).is_some() => {
+            Err(Refusal::ControlInClientId)
+        }
+        1..=MAX_NAME_BYTES => Ok(name.into()),
+        _ => Err(Refusal::LongClientId),
+    }
 }
 
 fn random_bytes() -> [u8; 16] {

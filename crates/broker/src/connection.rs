@@ -177,15 +177,7 @@ impl Connection {
         let Some(protocol) = mem::take(&mut self.protocol) else {
             return Next::Close;
         };
-        if let Some(cause) = ending.cause() {
-            let subject = protocol.subject(self.outlet.peer);
-            turn.node.report(
-                cause,
-                1,
-                subject,
-                &format_args!("connection closed: {ending}"),
-            );
-        }
+        ending.report(turn.node, protocol.subject(self.outlet.peer));
         let mut farewell = protocol.end(ending, turn);
         if self.outlet.is_websocket {
             farewell = websocket::farewell(&farewell, ending);

@@ -1,4 +1,4 @@
-//! What leaves the broker. Every message passes [`Handover::send`], whichever route it took.
+//! What leaves the broker. Every message passes a [`Handover`], whichever route it took.
 
 use std::mem;
 use std::ops::Range;
@@ -16,6 +16,7 @@ use crate::broadcast::{self, Broadcasts};
 use crate::clearance::Screen;
 use crate::client::{Client, Egress};
 use crate::conflation::Pace;
+use crate::encoder::Encoder;
 use crate::events::Subject;
 use crate::guaranteed::Submission;
 use crate::node::Node;
@@ -141,6 +142,15 @@ impl<'a, const TRACED: bool> Handover<'a, '_, TRACED> {
                     self.send_plain(messages, mem::take(&mut plain));
                     self.output.finish_packet(parcels.answer(bytes));
                 }
+                Item::Transfer(at) => {
+                    self.send_plain(messages, mem::take(&mut plain));
+                    let transfer = parcels.transfer(at);
+                    self.transfer(&messages[transfer.run.range().start], transfer);
+                }
+                Item::Notice(at) => {
+                    self.send_plain(messages, mem::take(&mut plain));
+                    self.notify(parcels.notice(at));
+                }
                 Item::Queued { run, receipt, ids } => {
                     self.send_plain(messages, mem::take(&mut plain));
                     let ids = parcels.subscription_ids(ids);
@@ -235,7 +245,9 @@ impl<'a, const TRACED: bool> Handover<'a, '_, TRACED> {
 
     /// Sends the bytes that other subscribers get too, and says whether it could.
     fn broadcast(&mut self, messages: &[Message<'a>], stretch: Range<usize>) -> bool {
-        let encoder = &mut self.egress.encoder;
+        let Encoder::Mqtt(encoder) = &mut self.egress.encoder else {
+            return false;
+        };
         if !encoder.is_plain() || self.output.is_dropping() || self.screen.is_some() {
             return false;
         }

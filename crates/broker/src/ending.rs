@@ -3,6 +3,8 @@ use std::time::Duration;
 use topicmesh_mqtt::Violation;
 
 use crate::admission::Refusal;
+use crate::events::Subject;
+use crate::node::Node;
 
 /// Why a connection ends.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -73,6 +75,18 @@ impl Ending {
             Self::Violation(_) | Self::WebSocket(_) => "PROTOCOL_VIOLATION",
             Self::Refused(refusal) | Self::NotOpened(refusal) => refusal.cause(),
         })
+    }
+
+    /// Counts, logs and announces it, unless it is routine.
+    pub fn report(&self, node: &Node, subject: Subject<'_>) {
+        if let Some(cause) = self.cause() {
+            node.report(
+                cause,
+                1,
+                subject,
+                &format_args!("connection closed: {self}"),
+            );
+        }
     }
 
     pub fn is_slow(&self) -> bool {

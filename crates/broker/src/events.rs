@@ -35,7 +35,7 @@ pub enum Subject<'a> {
     Visitor(VpnId, SocketAddr),
     Client(&'a Client),
     Vpn(VpnId),
-    /// Somebody who is administering a VPN, and from where.
+    /// Somebody who is making requests in a VPN, and from where.
     Administrator(VpnId, &'a str, Option<SocketAddr>),
 }
 

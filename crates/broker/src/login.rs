@@ -2,6 +2,7 @@
 
 use std::net::SocketAddr;
 use std::sync::{Arc, OnceLock};
+use std::time::Instant;
 
 use parking_lot::RwLock;
 use tokio::runtime::Handle;
@@ -171,6 +172,11 @@ impl Drop for Attempt {
     fn drop(&mut self) {
         self.task.abort();
     }
+}
+
+/// When a proof stops letting its client in, as a token's does.
+pub fn expiry_of(proof: &Proof) -> Option<Instant> {
+    Instant::now().checked_add(proof.time_left()?)
 }
 
 fn issuer_settings(issuer: &resource::Issuer) -> IssuerSettings {

@@ -1,15 +1,23 @@
+use std::sync::Arc;
+
 use parking_lot::{RwLock, RwLockWriteGuard};
 use tokio::sync::watch;
+use topicmesh_access::Proof;
+use topicmesh_resource::Definitions;
 
-use crate::client::Client;
+use crate::admission::Refusal;
+use crate::clearance::Clearance;
+use crate::client::{Client, Dialect, Egress, InboxId, SpoolTies, admit_name};
+use crate::encoder::Encoder;
 use crate::events::Tallies;
 use crate::guaranteed::Intake;
 use crate::login::Logins;
 use crate::mailbox::{Address, Command, Mailbox};
-use crate::outlet::Laggards;
+use crate::outlet::{Laggards, Outlet};
 use crate::routing::Routes;
 use crate::settings::Settings;
 use crate::tracer::Tracer;
+use crate::window::Window;
 
 /// What the shards and the spool share.
 pub struct Node {
@@ -21,6 +29,8 @@ pub struct Node {
     pub spool: Intake,
     /// Why storage has failed for good, if it has.
     pub failure: watch::Sender<Option<String>>,
+    /// The definitions as they were last committed.
+    pub definitions: watch::Sender<Arc<Definitions>>,
     pub laggards: Laggards,
     pub tallies: Tallies,
     pub tracer: Option<Tracer>,
@@ -35,10 +45,47 @@ impl Node {
             mailboxes,
             spool: Intake::default(),
             failure: watch::Sender::default(),
+            definitions: watch::Sender::default(),
             laggards: Laggards::default(),
             tallies: Tallies::default(),
             tracer,
         }
+    }
+
+    /// Adds a client that has no session to resume or take over.
+    pub fn add_client(
+        &self,
+        name: &str,
+        proof: Proof,
+        dialect: Dialect,
+        outlet: Arc<Outlet>,
+        encoder: impl FnOnce() -> Encoder,
+    ) -> Result<Arc<Client>, Refusal> {
+        let (name, inbox) = (admit_name(name)?, InboxId::random());
+        let mut routes = self.routes.write();
+        // Under this lock, so that a change of definitions either applies here or finds the client.
+        let rights =
+            self.logins
+                .directory()
+                .identify(&proof, outlet.peer.ip(), Some(name.clone()))?;
+        let (vpn, user) = (rights.vpn().id, rights.user().cloned());
+        if let Dialect::Amqp { is_sole } = dialect {
+            routes.admit_container(&(vpn, user.clone(), name.clone()), is_sole)?;
+        }
+        routes.admit_connection(rights.vpn())?;
+        Ok(routes.add_client(|slot, session| Client {
+            slot,
+            session,
+            vpn,
+            name,
+            user,
+            clearance: Clearance::new(proof, rights),
+            dialect,
+            inbox,
+            outlet,
+            egress: Egress::new(encoder(), Window::new(None)),
+            spool: SpoolTies::default(),
+        }))
     }
 
     /// Removes a departing client's direct subscriptions, letting others route in between.

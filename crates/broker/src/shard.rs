@@ -234,7 +234,7 @@ impl Shard {
         }
         connection.outlet.abandon(node);
         // Another shard may hold the socket open a moment longer, after the slot has a new owner.
-        let descriptor = connection.outlet.wire.as_raw_fd();
+        let descriptor = connection.outlet.socket().wire.as_raw_fd();
         let _ = self.poll.registry().deregister(&mut SourceFd(&descriptor));
     }
 }

@@ -46,6 +46,15 @@ pub fn export(exporter: Exporter, node: Arc<Node>) -> io::Result<Exporting> {
     })
 }
 
+impl Node {
+    /// [`Tracer::receive`] for one message, if tracing is on.
+    pub fn sample<'t>(&self, message: &mut Message<'t>, arena: &'t Bump) {
+        if let Some(tracer) = &self.tracer {
+            tracer.receive(self, std::slice::from_mut(message), arena);
+        }
+    }
+}
+
 impl Tracer {
     /// A tracer and its exporter, if tracing is on.
     pub fn new(node: &Settings) -> Option<(Self, Exporter)> {
@@ -115,7 +124,9 @@ impl Tracer {
         let span = settling.into_span();
         self.recorder.record(match outcome {
             Outcome::Accepted => span,
-            Outcome::Failed => span.failed("FAILED", "the client asked for it again"),
+            Outcome::Failed | Outcome::Released => {
+                span.failed("FAILED", "the client asked for it again")
+            }
             Outcome::Rejected => span.failed("REJECTED", "the client rejected it"),
         });
     }

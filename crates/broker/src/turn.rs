@@ -1,6 +1,7 @@
 //! One pass of a shard: admit a batch of messages, route them together, then write to each
 //! subscriber once and hand the spool what is bound for queues.
 
+use std::cell::Cell;
 use std::mem;
 use std::num::NonZeroU16;
 use std::sync::Arc;
@@ -15,8 +16,9 @@ use topicmesh_topic::Topic;
 use crate::admission::{Refusal, admit};
 use crate::client::Client;
 use crate::delivery::Courier;
-use crate::events::Event;
+use crate::events::{Event, Subject};
 use crate::guaranteed::Submission;
+use crate::link::{LinkRequest, Notice};
 use crate::node::Node;
 use crate::routing::{Batch, Grant, Item, Parcels, Router, Run};
 
@@ -57,6 +59,31 @@ pub fn recycle(arena: &mut Bump) {
     }
 }
 
+/// What a task needs to take turns of its own. Each thread keeps one.
+pub struct Desk(Option<Box<(Bump, Tools)>>);
+
+thread_local! {
+    static DESK: Cell<Option<Box<(Bump, Tools)>>> = const { Cell::new(None) };
+}
+
+impl Desk {
+    pub fn borrow() -> Self {
+        Self(DESK.take())
+    }
+
+    pub fn turn<'t>(&'t mut self, node: &'t Arc<Node>) -> Turn<'t> {
+        let (arena, tools) = &mut **self.0.get_or_insert_default();
+        recycle(arena);
+        Turn::new(node, arena, tools)
+    }
+}
+
+impl Drop for Desk {
+    fn drop(&mut self) {
+        DESK.set(self.0.take());
+    }
+}
+
 impl<'t> Turn<'t> {
     pub fn new(node: &'t Arc<Node>, arena: &'t Bump, tools: &'t mut Tools) -> Self {
         Self {
@@ -92,10 +119,37 @@ impl<'t> Turn<'t> {
         receipt: Option<NonZeroU16>,
         publisher: &Rights,
     ) -> Result<(), Refusal> {
-        admit(&message, publisher, &self.node.settings)?;
-        publisher.vpn().spend(self.now).map_err(Refusal::TooFast)?;
+        self.admit(&message, publisher)?;
         self.push(message, receipt);
         Ok(())
+    }
+
+    /// Decides on a message, and counts it toward its VPN's rate.
+    #[inline]
+    pub fn admit(&self, message: &Message<'_>, publisher: &Rights) -> Result<(), Refusal> {
+        admit(message, publisher, &self.node.settings)?;
+        publisher.vpn().spend(self.now).map_err(Refusal::TooFast)
+    }
+
+    /// Routes an admitted message, unless the spool would have a part in it, and says whether it did.
+    pub fn route_directly(&mut self, mut message: Message<'t>) -> bool {
+        if message.retention != Retention::None || message.topic.queue_name().is_some() {
+            return false;
+        }
+        let Tools {
+            router, parcels, ..
+        } = &mut *self.tools;
+        let (routes, run) = (self.node.routes.read(), Run::single(self.messages.len()));
+        let Some(recipients) = router.direct_audience_of(&routes, &message) else {
+            return false;
+        };
+        for (client, grant, shared) in recipients {
+            parcels.add(client, Item::Messages { run, grant, shared });
+        }
+        drop(routes);
+        self.node.sample(&mut message, self.arena);
+        self.add_routed(message);
+        true
     }
 
     /// Admits a will or a deletion, which no client could send again, so no rate holds it back.
@@ -169,6 +223,27 @@ impl<'t> Turn<'t> {
             false => self.tools.parcels.add_answer(client, write),
         }
         self.deliver_if_full();
+    }
+
+    /// Like [`answer`](Self::answer), for a client that reads by links.
+    pub fn notify(&mut self, client: &Arc<Client>, notice: Notice) {
+        self.route();
+        match client.spool.is_waiting() && !self.is_spools {
+            true => self
+                .tools
+                .submission
+                .ask_of_link(client, LinkRequest::Echo(notice)),
+            false => self.tools.parcels.add_notice(client, notice),
+        }
+    }
+
+    /// Reports that a message from a link was not taken, and tells its client.
+    #[cold]
+    pub fn refuse(&mut self, client: &Arc<Client>, receipt: NonZeroU16, refusal: Refusal) {
+        let why = format_args!("publish refused: {refusal}");
+        self.node
+            .report(refusal.cause(), 1, Subject::Client(client), &why);
+        self.notify(client, Notice::Refused(receipt, refusal));
     }
 
     /// Matches what has been published against the subscriptions as they stand. Call it before

@@ -3,9 +3,13 @@
 //! A [`Message`] borrows its bytes from the buffer that they were read into, so routing one
 //! copies and allocates nothing.
 
+mod scalar;
+
 use std::time::Duration;
 
 use topicmesh_topic::Topic;
+
+pub use scalar::Scalar;
 
 /// One published event.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -82,6 +86,10 @@ impl Retention {
 
 /// The highest [`Property::Priority`]. The lowest is 0.
 pub const MAX_PRIORITY: u8 = 9;
+/// The most properties of one message. Decoded, one can take ten times its size on the wire.
+pub const MAX_PROPERTIES: usize = 1024;
+/// The longest name or value of a property, which is what MQTT can carry.
+pub const MAX_PROPERTY_BYTES: usize = 65_535;
 
 /// Metadata that travels with a message from one protocol to another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -116,6 +124,41 @@ pub enum Property<'a> {
     Sampled(Sample),
     /// An application's own name and value. Names may repeat.
     User(&'a str, &'a str),
+    /// The same, with a value that is not text.
+    Typed(&'a str, Scalar),
+    /// The application's name for the message. Unlike a [`MessageId`](Self::MessageId), it may repeat.
+    Label(&'a str),
+    /// When the publisher made the message, in milliseconds since the Unix epoch.
+    Timestamp(u64),
+    /// What kind of message it is, as `JMSType` says.
+    Subject(&'a str),
+    /// How the payload is compressed.
+    ContentEncoding(&'a str),
+    /// The publisher awaited an answer, so the message is guaranteed, but did not call it durable.
+    NonPersistent,
+    /// What an AMQP publisher sent before and after the payload, for AMQP consumers to get unchanged.
+    Wrapping(&'a [u8], &'a [u8]),
+    /// The same when the payload is only a rendering of the body: all that the publisher sent.
+    Original(&'a [u8]),
+}
+
+impl Property<'_> {
+    /// Whether every protocol can carry it.
+    pub fn is_portable(&self) -> bool {
+        let longest = match *self {
+            Self::User(name, value) => name.len().max(value.len()),
+            Self::CorrelationId(id) => id.len(),
+            Self::Typed(text, _)
+            | Self::ContentType(text)
+            | Self::PartitionKey(text)
+            | Self::MessageId(text)
+            | Self::Label(text)
+            | Self::Subject(text)
+            | Self::ContentEncoding(text) => text.len(),
+            _ => 0,
+        };
+        longest <= MAX_PROPERTY_BYTES
+    }
 }
 
 /// Where a sampled message's spans belong.
@@ -145,6 +188,21 @@ pub enum Origin {
     Spool,
     /// An MQTT client published it, or left it as a will.
     Mqtt(SessionId),
+    /// An AMQP client sent it.
+    Amqp(SessionId),
+    /// It came in an HTTP request, or in the response to a webhook.
+    Http,
+}
+
+impl Origin {
+    /// The connection that it came by, if one that lasts.
+    #[inline]
+    pub fn session(self) -> Option<SessionId> {
+        match self {
+            Self::Mqtt(session) | Self::Amqp(session) => Some(session),
+            _ => None,
+        }
+    }
 }
 
 /// Tells one client's session from every other that this node has served.

@@ -14,6 +14,14 @@ pub const PARTITION_KEY: &str = "topicmesh-partition-key";
 pub const DELAY: &str = "topicmesh-delay";
 /// On PUBLISH: a retry with the same topic and id is stored once.
 pub const MESSAGE_ID: &str = "topicmesh-message-id";
+/// On PUBLISH: the application's name for the message, which AMQP and HTTP call its id.
+pub const LABEL: &str = "topicmesh-label";
+/// On PUBLISH: when the message was made, in milliseconds since the Unix epoch.
+pub const TIMESTAMP: &str = "topicmesh-timestamp";
+/// On PUBLISH: AMQP's subject, and `JMSType`.
+pub const SUBJECT: &str = "topicmesh-subject";
+/// On PUBLISH: how the payload is compressed.
+pub const CONTENT_ENCODING: &str = "topicmesh-content-encoding";
 /// On a delivery after the first: which one it is.
 pub const DELIVERY_COUNT: &str = "topicmesh-delivery-count";
 /// On a delivery from a dead message queue: why the message is there.
@@ -59,7 +67,19 @@ pub(crate) fn read<'a>(name: &'a str, value: &'a str) -> Result<Option<Property<
             return Err(Violation::Property("topicmesh-message-id is empty"));
         }
         MESSAGE_ID => Property::MessageId(value),
-        DELIVERY_COUNT | DEAD_REASON | DEAD_QUEUE | POSITION => return Ok(None),
+        LABEL => Property::Label(value),
+        SUBJECT => Property::Subject(value),
+        CONTENT_ENCODING => Property::ContentEncoding(value),
+        TIMESTAMP => {
+            let invalid =
+                Violation::Property("topicmesh-timestamp must be a whole number of milliseconds");
+            Property::Timestamp(value.parse().map_err(|_| invalid)?)
+        }
+        _ if is_set_by_broker(name) => return Ok(None),
         _ => Property::User(name, value),
     }))
+}
+
+pub(crate) fn is_set_by_broker(name: &str) -> bool {
+    matches!(name, DELIVERY_COUNT | DEAD_REASON | DEAD_QUEUE | POSITION)
 }

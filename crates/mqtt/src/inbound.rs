@@ -4,16 +4,15 @@ use std::time::Duration;
 
 use bumpalo::Bump;
 use bumpalo::collections::{String as BumpString, Vec as BumpVec};
-use topicmesh_message::{self as message, Message, Origin, Retention, SessionId, VpnId};
+use topicmesh_message::{
+    self as message, MAX_PROPERTIES, Message, Origin, Retention, SessionId, VpnId,
+};
 use topicmesh_topic::Topic;
 
 use crate::error::Violation;
 use crate::extension;
 use crate::packet::Publish;
 use crate::property::Property;
-
-/// Decoded, a property can take ten times its size on the wire.
-const MAX_PROPERTIES: usize = 1024;
 
 /// What a broker remembers in order to understand one client's PUBLISH packets.
 #[derive(Debug)]

@@ -1,5 +1,6 @@
 //! From a protocol-neutral message to the PUBLISH that one client receives.
 
+use std::borrow::Cow;
 use std::fmt::{Display, Write};
 use std::hash::BuildHasher;
 use std::num::NonZeroU16;
@@ -7,7 +8,7 @@ use std::num::NonZeroU16;
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 use topicmesh_message::{self as message, Message, Origin, Retention};
-use topicmesh_topic::{Topic, has_mqtt_wildcard};
+use topicmesh_topic::{Topic, forbidden_character, has_mqtt_wildcard};
 
 use crate::extension;
 use crate::frame::MAX_PACKET_BYTES;
@@ -132,7 +133,10 @@ impl Outbound {
         if self.version == Version::V5 {
             for &property in message.properties {
                 if let Some(property) = mqtt_property(property, topic) {
-                    properties.push(property);
+                    match message.origin {
+                        Origin::Mqtt(_) => properties.push(property),
+                        _ => push_escaped(property, properties)?,
+                    }
                 }
             }
             for &id in subscription_ids {
@@ -182,7 +186,22 @@ fn mqtt_property<'a>(
     spelling: &'a mut String,
 ) -> Option<Property<'a>> {
     Some(match property {
-        message::Property::Sampled(_) => return None,
+        message::Property::Sampled(_)
+        | message::Property::NonPersistent
+        | message::Property::Wrapping(..)
+        | message::Property::Original(_) => return None,
+        message::Property::User(name, _) | message::Property::Typed(name, _)
+            if extension::is_set_by_broker(name) =>
+        {
+            return None;
+        }
+        message::Property::Typed(name, value) => numeric(name, value, spelling),
+        message::Property::Timestamp(time) => numeric(extension::TIMESTAMP, time, spelling),
+        message::Property::Label(label) => Property::User((extension::LABEL, label)),
+        message::Property::Subject(subject) => Property::User((extension::SUBJECT, subject)),
+        message::Property::ContentEncoding(name) => {
+            Property::User((extension::CONTENT_ENCODING, name))
+        }
         message::Property::Text(text) => Property::PayloadFormatIndicator(text),
         message::Property::ContentType(name) => Property::ContentType(name),
         message::Property::CorrelationId(id) => Property::CorrelationData(id),
@@ -205,6 +224,36 @@ fn mqtt_property<'a>(
             Property::MessageExpiryInterval(seconds.try_into().unwrap_or(u32::MAX))
         }
     })
+}
+
+/// Other protocols allow characters in properties that would make an MQTT client disconnect.
+fn push_escaped(property: Property<'_>, list: &mut PropertyList) -> Result<(), TooLarge> {
+    match property {
+        Property::User((name, value)) => {
+            list.push(Property::User((&escape(name)?, &escape(value)?)))
+        }
+        Property::ContentType(name) => list.push(Property::ContentType(&escape(name)?)),
+        _ => list.push(property),
+    }
+    Ok(())
+}
+
+fn escape(text: &str) -> Result<Cow<'_, str>, TooLarge> {
+    if forbidden_character(text).is_none() {
+        return Ok(text.into());
+    }
+    let mut escaped = String::new();
+    for character in text.split_inclusive(|_| true) {
+        match forbidden_character(character) {
+            None => escaped += character,
+            Some(_) => character
+                .bytes()
+                .for_each(|byte| _ = write!(escaped, "%{byte:02X}")),
+        }
+    }
+    (escaped.len() <= message::MAX_PROPERTY_BYTES)
+        .then_some(escaped.into())
+        .ok_or(TooLarge)
 }
 
 fn numeric<'a>(name: &'a str, number: impl Display, buffer: &'a mut String) -> Property<'a> {

@@ -46,6 +46,8 @@ pub enum QueueKind {
     Share,
     /// A client, which supplies its one subscription.
     Endpoint,
+    /// An AMQP client, for a subscription that lasts until it is unsubscribed.
+    Durable,
     /// The broker, for a cache or for retained messages.
     Cache,
     /// The broker, for a replay log.

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use bumpalo::Bump;
 use bumpalo::collections::Vec as BumpVec;
-use topicmesh_message::{Message, Mode, Origin, Property, Retention, Sample, VpnId};
+use topicmesh_message::{Message, Mode, Origin, Property, Retention, Sample, Scalar, VpnId};
 use topicmesh_topic::Topic;
 
 use crate::Millis;
@@ -236,8 +236,20 @@ fn encode_property(property: Property<'_>, out: &mut Vec<u8>) {
         Property::MessageId(id) => put(10, None, &[id.as_bytes()]),
         Property::Sampled(sample) => put(12, None, &[&sample.trace, &sample.parent]),
         Property::Position(number) => put(11, Some(number), &[]),
-        // A queue adds these on the way out.
-        Property::DeliveryCount(_) | Property::DeadReason(_) | Property::DeadQueue(_) => {}
+        Property::Typed(name, value) => {
+            let (kind, bits) = value.to_parts();
+            put(13, Some(bits), &[name.as_bytes(), &[kind]]);
+        }
+        Property::Label(label) => put(14, None, &[label.as_bytes()]),
+        Property::Timestamp(time) => put(15, Some(time), &[]),
+        Property::Subject(subject) => put(16, None, &[subject.as_bytes()]),
+        Property::ContentEncoding(name) => put(17, None, &[name.as_bytes()]),
+        Property::NonPersistent => put(18, None, &[]),
+        Property::Wrapping(before, after) => put(19, None, &[before, after]),
+        Property::Original(sections) => put(20, None, &[sections]),
+        Property::DeliveryCount(count) => put(21, Some(count.into()), &[]),
+        Property::DeadReason(reason) => put(22, None, &[reason.as_bytes()]),
+        Property::DeadQueue(queue) => put(23, None, &[queue.as_bytes()]),
     }
 }
 
@@ -260,6 +272,24 @@ fn decode_property<'a>(reader: &mut Reader<'a>) -> Result<Option<Property<'a>>> 
             parent: reader.bytes()?.try_into().map_err(undecodable)?,
         }),
         11 => Property::Position(reader.number()?),
+        13 => {
+            let (bits, name, [kind]) = (reader.number()?, reader.text()?, reader.array()?);
+            let value = Scalar::from_parts(kind, bits);
+            Property::Typed(
+                name,
+                value.ok_or_else(|| undecodable("unknown type of property"))?,
+            )
+        }
+        14 => Property::Label(reader.text()?),
+        15 => Property::Timestamp(reader.number()?),
+        16 => Property::Subject(reader.text()?),
+        17 => Property::ContentEncoding(reader.text()?),
+        18 => Property::NonPersistent,
+        19 => Property::Wrapping(reader.bytes()?, reader.bytes()?),
+        20 => Property::Original(reader.bytes()?),
+        21 => Property::DeliveryCount(reader.number()?),
+        22 => Property::DeadReason(reader.text()?),
+        23 => Property::DeadQueue(reader.text()?),
         _ => return Err(undecodable("unknown property")),
     }))
 }

@@ -16,8 +16,8 @@ pub use body::{DeadLetter, DeadReason, Header, Stored, decode_content, encode_co
 pub use codec::Undecodable;
 pub use command::{Command, Exchange, StoredSubscription};
 pub use leader::{
-    Consumers, Cursor, Delivery, Enqueued, FlowId, Leader, Mishap, Obstacle, Outcome, Progress,
-    Publication, Refused, SessionLimits, Unreplayable, describe,
+    Consumers, Cursor, Delivery, Enqueued, FlowId, Leader, Look, Mishap, Obstacle, Outcome,
+    Progress, Publication, Refused, Seen, SessionLimits, Unreplayable, describe,
 };
 pub use state::{Queue, Session, Snapshot, State, session_name};
 

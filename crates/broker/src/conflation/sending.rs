@@ -1,5 +1,6 @@
 //! What a delivery does for a client that conflates.
 
+use std::sync::Arc;
 use std::time::Instant;
 
 use bumpalo::Bump;
@@ -10,8 +11,25 @@ use topicmesh_spool::decode_content;
 use topicmesh_topic::Topic;
 
 use super::{Conflation, Pace, Value};
+use crate::client::Client;
 use crate::delivery::Handover;
 use crate::events::Subject;
+use crate::turn::Turn;
+
+impl Client {
+    /// When conflation next has something to do.
+    pub fn release_at(&self) -> Option<Instant> {
+        self.egress.lock().conflation.as_ref()?.alarm
+    }
+
+    /// Begins a delivery, which sends the held values that are due and sets a new alarm.
+    pub fn release(self: &Arc<Self>, turn: &mut Turn<'_>) {
+        if let Some(conflation) = &mut self.egress.lock().conflation {
+            conflation.alarm = None;
+        }
+        turn.parcels().add_answer(self, |_| {});
+    }
+}
 
 impl<'a, const TRACED: bool> Handover<'a, '_, TRACED> {
     /// Sends what has waited long enough, and what belongs to subscriptions that have ended.
@@ -99,7 +117,7 @@ impl<'a, const TRACED: bool> Handover<'a, '_, TRACED> {
             Some(due) if conflation.alarm.is_some_and(|alarm| alarm <= due) => {}
             Some(due) => {
                 conflation.alarm = Some(due);
-                node.nudge(outlet.home);
+                outlet.nudge(node);
             }
         }
     }

@@ -98,87 +98,98 @@ impl Engine {
         wish: &Wish<'_>,
         stored: &StoredSubscription,
     ) {
-        let vpn = self.vpn_of(session);
         match &wish.target {
-            Target::Topics(Subscription {
-                filter,
-                share: None,
-                ..
-            }) => {
-                self.node
-                    .routes
-                    .write()
-                    .subscribe_session(vpn, session, filter, Some(wish.grant));
+            Target::Topics(subscription) => {
+                self.subscribe_session(session, subscription, Some(wish.grant))
             }
             Target::Group(subscription) => {
-                let mut settings = resource::Queue::named(&self.group_name(session, subscription));
-                let kind = if subscription.share.is_some() {
-                    settings.access = Access::NonExclusive;
-                    QueueKind::Share
-                } else {
-                    settings.selector = selector(stored);
-                    QueueKind::Endpoint
-                };
-                let state = &self.leader.state;
-                let is_current = |&id: &QueueId| {
-                    state
-                        .queue(id)
-                        .is_some_and(|queue| queue.settings.selector == settings.selector)
-                };
-                let queue = state.queue_named(vpn, &settings.name).filter(is_current);
-                let queue = queue
-                    .unwrap_or_else(|| self.leader.put_queue(vpn, kind, Source::Api, settings));
-                let (members, mut routes) = (
-                    self.members.entry(queue).or_default(),
-                    self.node.routes.write(),
-                );
-                if members.insert(session) && members.len() > 1 {
-                    routes.count_share_member(vpn, true);
-                }
-                routes.feed(vpn, subscription, queue, true);
+                _ = self.join_group(session, subscription, selector(stored))
             }
-            Target::Topics(_) | Target::Queue(_) => {}
+            Target::Queue(_) => {}
         }
     }
 
     pub(super) fn uninstall(&mut self, session: QueueId, wish: &Wish<'_>) {
-        let vpn = self.vpn_of(session);
         match &wish.target {
-            Target::Topics(Subscription {
-                filter,
-                share: None,
-                ..
-            }) => {
-                self.node
-                    .routes
-                    .write()
-                    .subscribe_session(vpn, session, filter, None);
-            }
-            Target::Group(subscription) => {
-                let Some(queue) = self
-                    .leader
-                    .state
-                    .queue_named(vpn, &self.group_name(session, subscription))
-                else {
-                    return;
-                };
-                let members = self.members.entry(queue).or_default();
-                if members.remove(&session) && !members.is_empty() {
-                    self.node.routes.write().count_share_member(vpn, false);
-                }
-                if members.is_empty() {
-                    self.members.remove(&queue);
-                    self.node
-                        .routes
-                        .write()
-                        .feed(vpn, subscription, queue, false);
-                    self.leader
-                        .delete_queue(queue)
-                        .iter()
-                        .for_each(|flow| _ = self.presences.flows.remove(flow));
-                }
-            }
-            Target::Topics(_) | Target::Queue(_) => {}
+            Target::Topics(subscription) => self.subscribe_session(session, subscription, None),
+            Target::Group(subscription) => self.leave_group(session, subscription),
+            Target::Queue(_) => {}
+        }
+    }
+
+    /// Makes a session or a topic endpoint a member of the queue that a subscription feeds.
+    pub(super) fn join_group(
+        &mut self,
+        member: QueueId,
+        subscription: &Subscription<'_>,
+        selector: Option<Selector>,
+    ) -> QueueId {
+        let vpn = self.vpn_of(member);
+        let mut settings = resource::Queue::named(&self.group_name(member, subscription));
+        let kind = if subscription.share.is_some() {
+            settings.access = Access::NonExclusive;
+            QueueKind::Share
+        } else {
+            settings.selector = selector;
+            QueueKind::Endpoint
+        };
+        let state = &self.leader.state;
+        let is_current = |&id: &QueueId| {
+            state
+                .queue(id)
+                .is_some_and(|queue| queue.settings.selector == settings.selector)
+        };
+        let queue = state.queue_named(vpn, &settings.name).filter(is_current);
+        let queue =
+            queue.unwrap_or_else(|| self.leader.put_queue(vpn, kind, Source::Api, settings));
+        let (members, mut routes) = (
+            self.members.entry(queue).or_default(),
+            self.node.routes.write(),
+        );
+        if members.insert(member) && members.len() > 1 {
+            routes.count_share_member(vpn, true);
+        }
+        routes.feed(vpn, subscription, queue, true);
+        queue
+    }
+
+    /// The queue goes with its last member.
+    pub(super) fn leave_group(&mut self, member: QueueId, subscription: &Subscription<'_>) {
+        let (vpn, name) = (self.vpn_of(member), self.group_name(member, subscription));
+        let Some(queue) = self.leader.state.queue_named(vpn, &name) else {
+            return;
+        };
+        let members = self.members.entry(queue).or_default();
+        if members.remove(&member) && !members.is_empty() {
+            self.node.routes.write().count_share_member(vpn, false);
+        }
+        if members.is_empty() {
+            self.members.remove(&queue);
+            self.node
+                .routes
+                .write()
+                .feed(vpn, subscription, queue, false);
+            self.leader
+                .delete_queue(queue)
+                .iter()
+                .for_each(|flow| _ = self.presences.flows.remove(flow));
+        }
+    }
+
+    /// A direct share has its connected members only, so its session attracts nothing for it.
+    fn subscribe_session(
+        &self,
+        session: QueueId,
+        subscription: &Subscription<'_>,
+        grant: Option<Grant>,
+    ) {
+        if subscription.share.is_none() {
+            self.node.routes.write().subscribe_session(
+                self.vpn_of(session),
+                session,
+                &subscription.filter,
+                grant,
+            );
         }
     }
 
@@ -250,7 +261,7 @@ impl Engine {
         }
     }
 
-    fn vpn_of(&self, session: QueueId) -> VpnId {
+    pub(super) fn vpn_of(&self, session: QueueId) -> VpnId {
         self.leader
             .state
             .queue(session)

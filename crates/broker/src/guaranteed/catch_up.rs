@@ -15,7 +15,7 @@ use topicmesh_spool::{Cursor, Progress, QueueId, Stored, StoredSubscription, enc
 use topicmesh_topic::Filter;
 
 use super::engine::{Engine, Round};
-use crate::client::Client;
+use crate::client::{Client, Dialect};
 use crate::ending::Ending;
 use crate::mqtt::Wish;
 use crate::routing::{Grant, Item};
@@ -339,10 +339,15 @@ impl Engine {
             return Ok(Err(refusal.into()));
         }
         if self.wants_notice(client) {
-            let notice =
-                round
-                    .turn
-                    .broker_message(client.vpn, CAUGHT_UP, catch_up.text.as_bytes(), &[]);
+            let text = match client.dialect {
+                Dialect::Guest => catch_up
+                    .text
+                    .trim_start_matches(&StoredSubscription::spell_native("")),
+                _ => &catch_up.text,
+            };
+            let notice = round
+                .turn
+                .broker_message(client.vpn, CAUGHT_UP, text.as_bytes(), &[]);
             if let Err(ending) = self.send_all(client, &[notice], catch_up.grant, way, round) {
                 return Ok(Err(ending));
             }

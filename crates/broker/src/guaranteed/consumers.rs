@@ -1,8 +1,9 @@
-//! Queued messages on their way to MQTT clients, and their acknowledgements on the way back.
+//! Queued messages on their way to clients, and their acknowledgements on the way back.
 
 use std::io;
 use std::num::NonZeroU16;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use topicmesh_message::{Message, Mode};
 use topicmesh_mqtt::Receipt;
@@ -14,6 +15,7 @@ use topicmesh_topic::{Topic, Walk};
 use super::engine::{Engine, ROUND_BUDGET, Round};
 use super::presence::{Consumer, Presence, Presences, Role};
 use crate::client::Client;
+use crate::link::Transfer;
 use crate::mqtt::{Target, Wish};
 use crate::turn::Turn;
 use crate::window::Source;
@@ -81,13 +83,15 @@ impl Engine {
         outcome: Outcome,
     ) -> io::Result<()> {
         let Some(&Consumer {
-            role, is_retired, ..
+            ref role,
+            is_retired,
+            ..
         }) = self.presences.flows.get(&flow)
         else {
             return Ok(());
         };
         // The standard forbids sending a subscriber again what it has refused (section 4.4).
-        let outcome = if matches!(role, Role::Queue(_)) {
+        let outcome = if matches!(role, Role::Queue(_) | Role::Link { .. }) {
             outcome
         } else {
             Outcome::Accepted
@@ -108,6 +112,7 @@ impl Engine {
             .flat_map(Presence::flows);
         flows.for_each(|flow| self.leader.wake(flow.queue));
         self.catch_ups.wake(client.session);
+        self.wake_browsers(client);
     }
 
     /// Lets a named queue deliver only so many more messages to a client that has just subscribed.
@@ -177,6 +182,9 @@ impl Consumers for Takers<'_, '_> {
         if *is_retired || client.is_congested() || client.outlet.ending().is_some() {
             return false;
         }
+        if let Role::Link { is_blocked, .. } = role {
+            return !is_blocked.load(Relaxed);
+        }
         // A PUBACK opens the window before its outcome gets here. If that is a failure, the next
         // message must not take the place of the failed one.
         let window = &client.egress.lock().window;
@@ -200,7 +208,7 @@ impl Consumers for Takers<'_, '_> {
                 id: delivery.id,
             },
         );
-        let failures = if matches!(role, Role::Queue(_)) {
+        let failures = if matches!(role, Role::Queue(_) | Role::Link { .. }) {
             delivery.failures
         } else {
             0
@@ -219,6 +227,7 @@ impl Consumers for Takers<'_, '_> {
                     grant.mode.min(message.mode)
                 }
             }
+            Role::Link { .. } => message.mode,
             Role::Session => {
                 let presence = clients
                     .get_mut(&client.session)
@@ -231,14 +240,35 @@ impl Consumers for Takers<'_, '_> {
             }
         };
         // What a named queue holds is governed by its permission.
-        if let Some(screen) = client
-            .clearance
-            .screen()
-            .filter(|_| !matches!(role, Role::Queue(_)))
-            && !screen.passes(message.topic)
+        if let Some(screen) = client.clearance.screen().filter(|_| {
+            !matches!(
+                role,
+                Role::Queue(_)
+                    | Role::Link {
+                        is_endpoint: false,
+                        ..
+                    }
+            )
+        }) && !screen.passes(message.topic)
         {
             screen.report(self.turn.node, client, 1, message.topic);
             self.unacknowledged.push(source);
+            return Ok(());
+        }
+        if let Role::Link {
+            id: link,
+            is_presettled,
+            ..
+        } = *role
+        {
+            self.unacknowledged.extend(is_presettled.then_some(source));
+            let (run, source) = (
+                self.turn.add_routed(message),
+                (!is_presettled).then_some(source),
+            );
+            self.turn
+                .parcels()
+                .add_transfer(client, Transfer { run, link, source });
             return Ok(());
         }
         let receipt = match (resent, mode) {

@@ -9,10 +9,12 @@ use std::{io, mem};
 use bumpalo::Bump;
 use hashbrown::{HashMap, HashSet};
 use topicmesh_access::Rights;
+use topicmesh_message::SessionId;
 use topicmesh_replica::Store;
 use topicmesh_spool::{Leader, Millis, Mishap, QueueId, SessionLimits, decode_content};
 
 use super::catch_up::CatchUps;
+use super::endpoints::Endpoint;
 use super::intake::Input;
 use super::presence::{Presences, Resend};
 use super::publish::{Audience, LateRouting};
@@ -21,6 +23,7 @@ use super::submission::{Request, Submission};
 use crate::broker::StartError;
 use crate::client::Client;
 use crate::events::Subject;
+use crate::link::LinkId;
 use crate::node::Node;
 use crate::settings::FullSession;
 use crate::turn::{self, Tools, Turn};
@@ -34,36 +37,40 @@ const RIDE_ALONG: Duration = Duration::from_millis(10);
 pub(super) type Task = Box<dyn FnOnce(&mut Engine, &mut Round<'_>) -> io::Result<()> + Send>;
 type Sequel = Box<dyn FnOnce(&mut Engine)>;
 
-pub(super) struct Engine {
-    pub node: Arc<Node>,
-    pub leader: Leader,
-    pub store: Store,
-    pub presences: Presences,
+pub(crate) struct Engine {
+    pub(super) node: Arc<Node>,
+    pub(super) leader: Leader,
+    pub(super) store: Store,
+    pub(super) presences: Presences,
     /// The sessions that belong to each queue of a share or an endpoint.
-    pub members: HashMap<QueueId, HashSet<QueueId>>,
+    pub(super) members: HashMap<QueueId, HashSet<QueueId>>,
     /// What each disconnected session is to be sent again under the same identifiers.
-    pub resends: HashMap<QueueId, Resend>,
+    pub(super) resends: HashMap<QueueId, Resend>,
     /// When a disconnected session expires, or its will is due.
-    pub session_timers: BTreeSet<(Millis, QueueId)>,
+    pub(super) session_timers: BTreeSet<(Millis, QueueId)>,
     /// The rights of each session whose user may not receive every topic.
-    pub screens: HashMap<QueueId, Rights>,
+    pub(super) screens: HashMap<QueueId, Rights>,
     /// The queues that users have added subscriptions to.
-    pub extended: HashSet<QueueId>,
-    pub catch_ups: CatchUps,
-    pub refills: VecDeque<Refill>,
-    pub late_routing: Option<Box<LateRouting>>,
+    pub(super) extended: HashSet<QueueId>,
+    /// The queues that exist for links' subscriptions.
+    pub(super) endpoints: HashMap<QueueId, Endpoint>,
+    /// The links that have something to do after the offers: browsing, or draining.
+    pub(super) busy_links: HashSet<(SessionId, LinkId)>,
+    pub(super) catch_ups: CatchUps,
+    pub(super) refills: VecDeque<Refill>,
+    pub(super) late_routing: Option<Box<LateRouting>>,
     /// When what is pending must be committed, even if nobody is waiting for that.
     commit_by: Option<Instant>,
     maintain_at: Option<Instant>,
 }
 
 /// One round's outputs, all held back until its entry is committed.
-pub(super) struct Round<'t> {
-    pub turn: Turn<'t>,
+pub(crate) struct Round<'t> {
+    pub(super) turn: Turn<'t>,
     /// Whether some output depends on the pending entry.
-    pub must_commit: bool,
+    pub(super) must_commit: bool,
     /// How many of the messages stored in this round are only for clients that are behind.
-    pub overflows: u64,
+    pub(super) overflows: u64,
     before_writing: Vec<Sequel>,
     after_writing: Vec<Sequel>,
 }
@@ -119,6 +126,8 @@ impl Engine {
             session_timers: BTreeSet::new(),
             screens: HashMap::new(),
             extended: HashSet::new(),
+            endpoints: HashMap::new(),
+            busy_links: HashSet::new(),
             catch_ups: CatchUps::default(),
             refills: VecDeque::new(),
             late_routing: None,
@@ -127,6 +136,7 @@ impl Engine {
         };
         engine.restore_access();
         engine.restore_routes();
+        engine.share_definitions();
         Ok(engine)
     }
 
@@ -152,7 +162,7 @@ impl Engine {
                     .clients
                     .iter()
                     .filter(|(client, waits)| *waits && client.spool.end_waiting());
-                answered.for_each(|(client, _)| node.nudge(client.outlet.home));
+                answered.for_each(|(client, _)| client.outlet.nudge(&node));
             }
             self.maintain()?;
             turn::recycle(&mut arena);
@@ -171,7 +181,7 @@ impl Engine {
         for input in inputs {
             match input {
                 Input::Submission(submission) => self.take(submission, &submission.bytes, round)?,
-                Input::Task(task) => mem::replace(task, Box::new(|_, _| Ok(())))(self, round)?,
+                Input::Task(task, _) => mem::replace(task, Box::new(|_, _| Ok(())))(self, round)?,
             }
             self.store_wills(round)?;
         }
@@ -179,8 +189,10 @@ impl Engine {
         self.leader.ring(&mut self.store, ROUND_BUDGET)?;
         self.refill(round)?;
         self.offer(round)?;
+        self.serve_links(round)?;
         self.catch_up(round)?;
-        round.must_commit |= self.leader.state.next_message_id().0 - first_new.0 > round.overflows;
+        let fleeting = round.overflows + self.leader.take_fleeting();
+        round.must_commit |= self.leader.state.next_message_id().0 - first_new.0 > fleeting;
         Ok(())
     }
 
@@ -248,6 +260,9 @@ impl Engine {
                         .turn
                         .answer(client, |out| out.extend_from_slice(&bytes[answer.clone()]));
                 }
+                (Request::Link(request), Some(client)) => {
+                    self.take_link_request(client, request, round)?
+                }
                 (Request::Open(opening), Some(client)) => self.open(client, opening, round),
                 (Request::Change(change), Some(client)) => {
                     self.change_subscriptions(client, change, round)?
@@ -306,8 +321,16 @@ impl Engine {
                 .commit(&mut self.leader.state)
                 .map_err(io::Error::other)?;
             (self.commit_by, self.maintain_at) = (None, Some(Instant::now()));
+            self.share_definitions();
         }
         Ok(())
+    }
+
+    fn share_definitions(&self) {
+        let current = self.leader.state.definitions();
+        if !Arc::ptr_eq(current, &self.node.definitions.borrow()) {
+            self.node.definitions.send_replace(current.clone());
+        }
     }
 
     fn maintain(&mut self) -> io::Result<()> {
@@ -332,7 +355,11 @@ impl Engine {
 
     /// How long nothing needs doing.
     fn patience(&self) -> Option<Duration> {
-        if self.leader.has_offers() || self.catch_ups.is_ready() || !self.refills.is_empty() {
+        if self.leader.has_offers()
+            || self.catch_ups.is_ready()
+            || !self.refills.is_empty()
+            || !self.busy_links.is_empty()
+        {
             return Some(Duration::ZERO);
         }
         let timers = self

@@ -1,12 +1,15 @@
 //! The bounded queue in front of the spool's thread.
 
 use std::collections::VecDeque;
+use std::io;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
+use tokio::sync::oneshot;
 
-use super::engine::Task;
+use super::admin::AdminError;
+use super::engine::{Engine, Round, Task};
 use super::submission::Submission;
 
 /// Past this, each publisher with something waiting is not read until that is answered.
@@ -34,7 +37,8 @@ struct Waiting {
 
 pub(super) enum Input {
     Submission(Submission),
-    Task(Task),
+    /// With the size of the messages that it brings.
+    Task(Task, usize),
 }
 
 impl Intake {
@@ -59,14 +63,33 @@ impl Intake {
         spare.unwrap_or_default()
     }
 
-    /// A task given after closing is dropped.
-    pub(super) fn assign(&self, task: Task) {
+    /// Gives the spool a task that brings `bytes` of messages, and resolves once that is committed.
+    /// The task's outer error is a failure of storage, which stops the broker.
+    pub(crate) fn run<T, F>(
+        &self,
+        bytes: usize,
+        task: F,
+    ) -> impl Future<Output = Result<T, AdminError>> + Send + use<T, F>
+    where
+        T: Send + 'static,
+        F: FnOnce(&mut Engine, &mut Round<'_>) -> io::Result<Result<T, AdminError>>
+            + Send
+            + 'static,
+    {
+        let (sender, outcome) = oneshot::channel();
+        let task: Task = Box::new(move |engine, round| {
+            let outcome = task(engine, round)?;
+            round.on_commit(move |_| _ = sender.send(outcome));
+            Ok(())
+        });
         let mut waiting = self.waiting.lock();
         if !waiting.is_closed {
-            waiting.inputs.push_back(Input::Task(task));
+            self.bytes.fetch_add(bytes, Relaxed);
+            waiting.inputs.push_back(Input::Task(task, bytes));
         }
         drop(waiting);
         self.has_work.notify_one();
+        async { outcome.await.unwrap_or(Err(AdminError::Stopped)) }
     }
 
     /// Takes no more. What is waiting is still done.
@@ -87,7 +110,7 @@ impl Intake {
     pub(super) fn next_round(&self, round: &mut Vec<Input>, patience: Option<Duration>) -> bool {
         let mut used = round.drain(..).filter_map(|input| match input {
             Input::Submission(mut submission) => submission.clear().then_some(submission),
-            Input::Task(_) => None,
+            Input::Task(..) => None,
         });
         let mut waiting = self.waiting.lock();
         let wanted = MAX_SPARES - waiting.spares.len();
@@ -104,9 +127,10 @@ impl Intake {
         while taken < ROUND_BYTES
             && let Some(input) = waiting.inputs.pop_front()
         {
-            if let Input::Submission(submission) = &input {
-                taken += submission.size();
-            }
+            taken += match &input {
+                Input::Submission(submission) => submission.size(),
+                Input::Task(_, bytes) => *bytes,
+            };
             round.push(input);
         }
         if self.bytes.fetch_sub(taken, Relaxed) > FULL_BYTES {

@@ -36,7 +36,7 @@ impl Engine {
             plain_filter(wish),
             self.presences.of(client).stored_session(),
         );
-        if let Some(since) = replay.filter(|_| !is_notice(&stored.text)) {
+        if let Some(since) = replay.filter(|_| !filter.is_some_and(|it| is_notice(it.as_str()))) {
             return match (since, filter.filter(|_| session.is_none())) {
                 (Ok(since), Some(filter)) => {
                     self.begin_replay(client, wish, stored, filter, *since)
@@ -64,7 +64,7 @@ impl Engine {
         let outcome = self.subscribe(client, wish, stored)?;
         if outcome.is_ok() {
             self.catch_ups.end_replay(client.session, || wish.key());
-            if is_owed && !is_notice(&stored.text) {
+            if is_owed && !is_notice(filter.as_str()) {
                 self.begin_snapshot(client, filter, wish.grant, &stored.text, || wish.key());
             }
         }

@@ -7,11 +7,14 @@
 mod absence;
 mod admin;
 mod bindings;
+mod browsers;
 mod catch_up;
 mod consumers;
+mod endpoints;
 mod engine;
 mod intake;
 mod joining;
+mod links;
 mod presence;
 mod publish;
 mod refill;
@@ -22,6 +25,7 @@ mod sessions;
 mod spans;
 mod submission;
 mod subscriptions;
+mod together;
 mod vetting;
 
 pub use admin::{Admin, AdminError, CacheReader, Publisher};

@@ -3,14 +3,16 @@
 use std::collections::BTreeMap;
 use std::num::NonZeroU16;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use hashbrown::{HashMap, HashSet};
 use topicmesh_message::{Mode, SessionId};
 use topicmesh_spool::{FlowId, MessageId, QueueId};
 use topicmesh_topic::Index;
 
+use super::links::Link;
 use crate::client::Client;
+use crate::link::LinkId;
 use crate::routing::Grant;
 
 /// How unacknowledged messages went out, and so how they must go out again.
@@ -40,6 +42,7 @@ pub(super) struct Presence {
     /// Flows that it has unsubscribed from, and still owes acknowledgements.
     pub retired: Vec<FlowId>,
     pub temporary_queues: Vec<QueueId>,
+    pub links: HashMap<LinkId, Link>,
     /// The identifiers of its unreleased QoS 2 publishes, unless they are stored.
     pub received: HashSet<NonZeroU16>,
     pub resend: Resend,
@@ -58,13 +61,20 @@ pub(super) struct Consumer {
     pub is_retired: bool,
 }
 
-#[derive(Clone, Copy)]
 pub(super) enum Role {
     Session,
     /// A share's or an endpoint's queue. As for any subscription, a publisher's QoS 0 stays 0.
     Group(Grant),
     /// A named queue, whose consumer acknowledges everything and may fail or reject it.
     Queue(Grant),
+    /// Any queue that is read by a link, whose consumer may fail or reject a message too.
+    Link {
+        id: LinkId,
+        is_presettled: bool,
+        /// Whether the queue exists for a subscription, so that the client's ACL governs it.
+        is_endpoint: bool,
+        is_blocked: Arc<AtomicBool>,
+    },
 }
 
 impl Presences {
@@ -80,6 +90,7 @@ impl Presences {
                 bindings: HashMap::new(),
                 retired: Vec::new(),
                 temporary_queues: Vec::new(),
+                links: HashMap::new(),
                 received: HashSet::new(),
                 resend: Resend::new(),
                 grants: None,
@@ -115,6 +126,7 @@ impl Presence {
             .chain(self.bindings.values())
             .chain(&self.retired)
             .copied()
+            .chain(self.links.values().filter_map(Link::flow))
     }
 
     /// Its session, if QoS 2 state belongs there.

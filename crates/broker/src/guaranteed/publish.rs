@@ -5,6 +5,8 @@ use std::num::NonZeroU16;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
+use bumpalo::Bump;
+use bumpalo::collections::Vec as BumpVec;
 use topicmesh_message::{Message, Mode, Origin, Retention, VpnId};
 use topicmesh_resource::QueueKind;
 use topicmesh_spool::{Command, Enqueued, Exchange, Publication, QueueId, Refused, decode_content};
@@ -12,7 +14,7 @@ use topicmesh_spool::{Command, Enqueued, Exchange, Publication, QueueId, Refused
 use super::engine::{Engine, Round};
 use super::submission::Recipient;
 use crate::admission::Refusal;
-use crate::client::Client;
+use crate::client::{Client, Dialect};
 use crate::ending::Ending;
 use crate::events::Subject;
 use crate::mqtt::{acknowledge, refuse};
@@ -30,8 +32,8 @@ pub(super) struct Audience<'t> {
 #[derive(Default)]
 pub(super) struct LateRouting {
     router: Router,
-    queues: Vec<QueueId>,
-    recipients: Vec<Recipient>,
+    pub queues: Vec<QueueId>,
+    pub recipients: Vec<Recipient>,
     /// Whether those also hold for the next message of the same run, as they do without shares.
     is_settled: bool,
 }
@@ -43,17 +45,9 @@ impl LateRouting {
         self.is_settled = false;
     }
 
-    fn route(&mut self, node: &Node, publisher: Option<&Arc<Client>>, message: &Message<'_>) {
-        let (mut routes, root) = (node.routes.read(), message.topic.first_level());
-        if !routes.value_roots(message.vpn).contains(root) {
-            drop(routes);
-            node.routes
-                .write()
-                .value_roots_mut(message.vpn)
-                .insert(root);
-            routes = node.routes.read();
-        }
+    pub fn route(&mut self, node: &Node, publisher: Option<&Arc<Client>>, message: &Message<'_>) {
         let origin = publisher.map_or(Origin::Spool, |client| Origin::Mqtt(client.session));
+        let (routes, root) = (node.routes.read(), message.topic.first_level());
         let (attracted, clients) = self
             .router
             .audience_of(&routes, &Message { origin, ..*message });
@@ -61,6 +55,16 @@ impl LateRouting {
         self.recipients.clear();
         self.recipients.extend(clients.map(Recipient::from));
         self.is_settled = !self.router.has_dealt();
+        let is_kept = self.router.has_store() || message.retention != Retention::None;
+        if is_kept && !routes.value_roots(message.vpn).contains(root) {
+            // Until shards know of this root, they may make subscriptions that would miss it.
+            drop(routes);
+            node.routes
+                .write()
+                .value_roots_mut(message.vpn)
+                .insert(root);
+            self.route(node, publisher, message);
+        }
     }
 }
 
@@ -114,7 +118,9 @@ impl Engine {
             Some((client, _)) if self.presences.of(client).is_stored && !self.has_room() => {
                 Err(Refused::DiskFull.into())
             }
-            _ => self.enqueue(&message, content, audience.queues),
+            _ => self
+                .targets(publisher, &message, audience.queues, round.turn.arena)
+                .and_then(|targets| self.enqueue(&message, content, targets)),
         };
         if let Some(enqueuing) = enqueuing {
             self.end_enqueuing(*enqueuing, &outcome, round);
@@ -141,6 +147,12 @@ impl Engine {
                 overflowed
                     .into_iter()
                     .try_for_each(|queue| self.end_users(queue, round))?;
+            }
+            (Err(refusal), Some(client))
+                if let (Dialect::Amqp { .. }, Some(receipt)) = (client.dialect, receipt) =>
+            {
+                round.turn.refuse(client, receipt, refusal);
+                return Ok(());
             }
             (Err(refusal), Some(client)) => {
                 if let Err(ending) = refuse(client, message.mode, receipt, refusal, &mut round.turn)
@@ -238,6 +250,7 @@ impl Engine {
         let is_public = |&id: &QueueId| {
             state.queue(id).is_some_and(|queue| {
                 matches!(queue.kind, QueueKind::Administered | QueueKind::Temporary)
+                    && !self.endpoints.contains_key(&id)
             })
         };
         state
@@ -252,28 +265,40 @@ impl Engine {
             .has_room(self.leader.state.pending().len() + (8 << 10))
     }
 
+    /// The queue that a message is addressed to, or else those that attract it and may have it.
+    #[inline]
+    pub(super) fn targets<'a>(
+        &self,
+        publisher: Option<&Arc<Client>>,
+        message: &Message<'_>,
+        mut attracted: &'a [QueueId],
+        arena: &'a Bump,
+    ) -> Result<&'a [QueueId], Refusal> {
+        if let Some(name) = message.topic.queue_name() {
+            return Ok(arena.alloc_slice_copy(&[self.named_queue(message.vpn, name)?]));
+        }
+        if let Some(publisher) = publisher.filter(|_| !self.endpoints.is_empty())
+            && attracted.iter().any(|&id| self.is_local_to(id, publisher))
+        {
+            let others = attracted
+                .iter()
+                .copied()
+                .filter(|&id| !self.is_local_to(id, publisher));
+            attracted = BumpVec::from_iter_in(others, arena).into_bump_slice();
+        }
+        if self.is_screening() && !attracted.iter().all(|&id| self.may_hold(id, message.topic)) {
+            attracted = arena.alloc_slice_copy(&self.screen(attracted, message.topic));
+        }
+        Ok(attracted)
+    }
+
     #[inline]
     fn enqueue(
         &mut self,
         message: &Message<'_>,
         content: &[u8],
-        attracted: &[QueueId],
+        targets: &[QueueId],
     ) -> Result<Enqueued, Refusal> {
-        let addressed = message
-            .topic
-            .queue_name()
-            .map(|name| self.named_queue(message.vpn, name))
-            .transpose()?;
-        let may_hold = |queue: &QueueId| self.may_hold(*queue, message.topic);
-        let screened: Vec<_>;
-        let targets = match &addressed {
-            Some(queue) => std::slice::from_ref(queue),
-            None if !self.is_screening() || attracted.iter().all(may_hold) => attracted,
-            None => {
-                screened = self.screen(attracted, message.topic);
-                &screened
-            }
-        };
         if targets.is_empty() && message.retention == Retention::None {
             return Ok(Enqueued::Stored {
                 overflowed: Vec::new(),

@@ -46,6 +46,9 @@ impl Engine {
         sessions
             .into_iter()
             .for_each(|session| self.govern(session));
+        for endpoint in Vec::from_iter(self.endpoints.keys().copied()) {
+            self.govern_endpoint(endpoint);
+        }
     }
 
     /// Disconnects whoever is reading a queue that it may no longer read.
@@ -54,10 +57,12 @@ impl Engine {
             .presences
             .clients
             .values()
-            .filter(|it| !it.bindings.is_empty() && !it.is_halted);
+            .filter(|it| !(it.bindings.is_empty() && it.links.is_empty()) && !it.is_halted);
         let clients: Vec<_> = bound.map(|presence| presence.client.clone()).collect();
         for client in clients {
-            let reviewed = self.check_bindings(&client);
+            let reviewed = self
+                .check_bindings(&client)
+                .and_then(|()| self.check_links(&client));
             self.enforce(&client, reviewed);
         }
     }

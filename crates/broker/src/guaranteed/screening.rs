@@ -5,7 +5,7 @@
 use std::fmt;
 
 use topicmesh_access::Rights;
-use topicmesh_resource::{QueueKind, UserSubscription};
+use topicmesh_resource::UserSubscription;
 use topicmesh_spool::{Queue, QueueId};
 use topicmesh_topic::Topic;
 
@@ -37,11 +37,13 @@ impl Engine {
                     .any(|it| !it.is_exception && it.filter.matches(topic))
                     || added.iter().any(|it| self.brings(it, queue, topic))
             }
-            Some(queue) if queue.kind == QueueKind::Session => passes(&id),
-            _ => self
-                .members
-                .get(&id)
-                .is_none_or(|members| members.iter().any(passes)),
+            _ => {
+                passes(&id)
+                    && self
+                        .members
+                        .get(&id)
+                        .is_none_or(|members| members.iter().any(passes))
+            }
         }
     }
 

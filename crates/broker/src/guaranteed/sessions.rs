@@ -50,6 +50,7 @@ impl Engine {
                 {
                     self.route_queue(queue)
                 }
+                _ if kind == QueueKind::Durable => self.restore_endpoint(queue),
                 _ if matches!(kind, QueueKind::Session | QueueKind::Temporary) => {
                     _ = self.leader.delete_queue(queue)
                 }
@@ -205,7 +206,9 @@ impl Engine {
         round: &mut Round<'_>,
     ) -> io::Result<()> {
         let sessions = match self.leader.state.queue(id).map(|queue| queue.kind) {
-            Some(QueueKind::Session) => vec![id],
+            Some(kind) if kind == QueueKind::Session || self.endpoints.contains_key(&id) => {
+                vec![id]
+            }
             Some(QueueKind::Share | QueueKind::Endpoint) => {
                 self.members[&id].iter().copied().collect()
             }
@@ -219,8 +222,11 @@ impl Engine {
             .try_for_each(|session| self.evict(session, ending, round))
     }
 
-    /// Ends a session, and the connection that it may have.
+    /// Ends a session or a topic endpoint, and the connection or links that it may have.
     fn evict(&mut self, queue: QueueId, ending: &Ending, round: &mut Round<'_>) -> io::Result<()> {
+        if self.endpoints.contains_key(&queue) {
+            return self.evict_endpoint(queue, ending, round);
+        }
         if let Some(connected) = self.presences.by_session.get(&queue) {
             let client = self.presences.clients[connected].client.clone();
             self.halt(&client, ending.clone(), round);
@@ -233,7 +239,8 @@ impl Engine {
     }
 
     /// Deletes a queue, and disconnects its consumers.
-    fn delete_queue(&mut self, queue: QueueId, ending: &Ending, round: &mut Round<'_>) {
+    pub(super) fn delete_queue(&mut self, queue: QueueId, ending: &Ending, round: &mut Round<'_>) {
+        self.forget_endpoint(queue);
         self.node.routes.write().remove_queue(queue);
         self.screens.remove(&queue);
         self.extended.remove(&queue);
@@ -244,7 +251,10 @@ impl Engine {
                 .remove(&flow)
                 .filter(|consumer| !consumer.is_retired)
             {
-                self.halt(&consumer.client, ending.clone(), round);
+                match consumer.role {
+                    Role::Link { id, .. } => self.cut_link(&consumer.client, id, ending, round),
+                    _ => self.halt(&consumer.client, ending.clone(), round),
+                }
             }
         }
         round.must_commit = true;
@@ -302,6 +312,9 @@ impl Engine {
         round: &mut Round<'_>,
     ) -> io::Result<Option<QueueId>> {
         self.catch_ups.forget(client.session);
+        for link in Vec::from_iter(self.presences.of(client).links.keys().copied()) {
+            self.detach_link(client, link, false, round)?;
+        }
         let presence = self.presences.of(client);
         let (flows, temporary): (Vec<_>, _) = (
             presence.flows().collect(),

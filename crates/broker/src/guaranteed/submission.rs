@@ -9,6 +9,7 @@ use topicmesh_message::Message;
 use topicmesh_spool::{Exchange, Outcome, QueueId, encode_content};
 
 use crate::client::Client;
+use crate::link::LinkRequest;
 use crate::mqtt::{Change, Opening, Will};
 use crate::routing::Grant;
 use crate::window::Source;
@@ -26,6 +27,8 @@ pub struct Submission {
     pub(super) queues: Vec<QueueId>,
     pub(super) recipients: Vec<Recipient>,
     pub(super) subscription_ids: Vec<u32>,
+    /// What its requests hold outside its buffers.
+    other_bytes: usize,
     /// Whose requests are being added: a position in `clients`.
     current: Option<usize>,
 }
@@ -65,6 +68,7 @@ pub enum Request {
     Answer(Range<usize>),
     Open(Box<Opening>),
     Change(Box<Change>),
+    Link(Box<LinkRequest>),
     Close {
         expiry: u32,
         will: Option<Box<Will>>,
@@ -96,6 +100,13 @@ impl Submission {
     pub fn ask(&mut self, client: &Arc<Client>, request: Request) {
         self.switch_to(Some(client), true);
         self.requests.push(request);
+    }
+
+    pub fn ask_of_link(&mut self, client: &Arc<Client>, request: LinkRequest) {
+        if let LinkRequest::Commit(work, _) = &request {
+            self.other_bytes += work.size();
+        }
+        self.ask(client, Request::Link(Box::new(request)));
     }
 
     /// Adds a request that needs no answer.
@@ -171,6 +182,7 @@ impl Submission {
     #[inline]
     pub(super) fn size(&self) -> usize {
         self.bytes.len()
+            + self.other_bytes
             + size_of_val(&self.requests[..])
             + size_of_val(&self.queues[..])
             + size_of_val(&self.recipients[..])
@@ -185,7 +197,7 @@ impl Submission {
         self.queues.clear();
         self.recipients.clear();
         self.subscription_ids.clear();
-        self.current = None;
+        (self.current, self.other_bytes) = (None, 0);
         is_small
     }
 

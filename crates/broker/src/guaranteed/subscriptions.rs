@@ -3,12 +3,15 @@
 use std::io;
 use std::sync::Arc;
 
+use topicmesh_resource::Since;
 use topicmesh_spool::{Command, QueueId, StoredSubscription};
 use topicmesh_topic::Subscription;
 
+use super::admin::AdminError;
 use super::engine::{Engine, Round};
 use crate::admission::Refusal;
 use crate::client::Client;
+use crate::events::Subject;
 use crate::mqtt::{Change, Target, Wish};
 
 impl Engine {
@@ -48,6 +51,28 @@ impl Engine {
         round.must_commit = true;
         verdicts.send(client, &mut round.turn);
         Ok(())
+    }
+
+    pub(crate) fn subscribe_guest(
+        &mut self,
+        client: &Arc<Client>,
+        stored: &StoredSubscription,
+        replay: Option<&Result<Since, Refusal>>,
+    ) -> io::Result<Result<(), AdminError>> {
+        let checked = Wish::of(stored)
+            .and_then(|wish| self.check(client, &wish, stored, false).map(|()| wish));
+        let outcome = match checked {
+            Ok(wish) => self.join(client, &wish, stored, replay)?,
+            Err(refusal) => Err(refusal),
+        };
+        Ok(outcome.map_err(|refusal| self.refuse_subscription(client, refusal).into()))
+    }
+
+    pub(super) fn refuse_subscription(&self, client: &Client, refusal: Refusal) -> Refusal {
+        let why = format_args!("subscription refused: {refusal}");
+        self.node
+            .report(refusal.cause(), 1, Subject::Client(client), &why);
+        refusal
     }
 
     /// Whether a subscription is stored. A clean client's own topics are only in the routes.

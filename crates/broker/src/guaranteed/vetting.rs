@@ -5,7 +5,7 @@ use std::sync::Arc;
 use topicmesh_access::Reach;
 use topicmesh_resource::{self as resource, Permission, QueueKind, Source, check_queue_name};
 use topicmesh_selector::Selector;
-use topicmesh_spool::{FlowId, Refused, StoredSubscription};
+use topicmesh_spool::{FlowId, QueueId, Refused, StoredSubscription};
 use topicmesh_topic::Subscription;
 
 use super::engine::Engine;
@@ -76,9 +76,19 @@ impl Engine {
 
     /// Leaves to a share's other members what one of them may not receive.
     pub(super) fn screen_share(&mut self, client: &Client, wish: &Wish<'_>, flow: FlowId) {
-        if let Target::Group(share @ Subscription { share: Some(_), .. }) = &wish.target
-            && (self.leader.is_screened(flow)
-                || client.clearance.rights().admit_subscription(share) == Ok(Reach::Part))
+        if let Target::Group(share @ Subscription { share: Some(_), .. }) = &wish.target {
+            self.screen_flow(client, share, flow);
+        }
+    }
+
+    pub(super) fn screen_flow(
+        &mut self,
+        client: &Client,
+        subscription: &Subscription<'_>,
+        flow: FlowId,
+    ) {
+        if self.leader.is_screened(flow)
+            || client.clearance.rights().admit_subscription(subscription) == Ok(Reach::Part)
         {
             self.leader.screen(flow);
         }
@@ -99,7 +109,30 @@ impl Engine {
                     .map(drop);
             }
         };
-        let id = self.named_queue(client.vpn, name)?;
+        self.admit_reader(
+            client,
+            name,
+            Permission::Consume,
+            !stored.selector.is_empty(),
+        )?;
+        wish.grant
+            .is_guaranteed()
+            .then_some(())
+            .ok_or(Refusal::ConsumerQos)
+    }
+
+    /// Decides whether a client may browse or consume a named queue.
+    pub(super) fn admit_reader(
+        &mut self,
+        client: &Arc<Client>,
+        name: &str,
+        needed: Permission,
+        has_selector: bool,
+    ) -> Result<QueueId, Refusal> {
+        let (id, rights) = (
+            self.named_queue(client.vpn, name)?,
+            client.clearance.rights(),
+        );
         let queue = self.leader.state.queue(id).expect("it was just found");
         let is_temporary = queue.kind == QueueKind::Temporary;
         rights
@@ -107,16 +140,15 @@ impl Engine {
             .map_err(Refusal::SubscriptionBarred)?;
         let is_allowed = match is_temporary {
             true => self.presences.of(client).temporary_queues.contains(&id),
-            false => rights.permission(&queue.settings) >= Permission::Consume,
+            false => rights.permission(&queue.settings) >= needed,
         };
-        if !is_allowed {
-            Err(Refusal::QueuePermission((*name).into()))
-        } else if !wish.grant.is_guaranteed() {
-            Err(Refusal::ConsumerQos)
-        } else if queue.settings.partitions > 0 && !stored.selector.is_empty() {
-            Err(Refusal::PartitionedSelector)
-        } else {
-            Ok(())
+        match needed {
+            Permission::Browse if !is_allowed => Err(Refusal::BrowsePermission(name.into())),
+            _ if !is_allowed => Err(Refusal::QueuePermission(name.into())),
+            Permission::Consume if queue.settings.partitions > 0 && has_selector => {
+                Err(Refusal::PartitionedSelector)
+            }
+            _ => Ok(id),
         }
     }
 

@@ -180,7 +180,7 @@ impl Inlet {
             more: true,
         });
         let (Received { count, heard, more }, mut end) =
-            match early.map_or_else(|| outlet.wire.read(buffer), Ok) {
+            match early.map_or_else(|| outlet.socket().wire.read(buffer), Ok) {
                 Ok(received) => (received, None),
                 Err(error) => {
                     if let Some(cause) = topicmesh_tls::explain(&error) {

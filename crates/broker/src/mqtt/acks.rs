@@ -10,7 +10,7 @@ use topicmesh_spool::{Exchange, Outcome};
 use super::reasons;
 use super::session::Session;
 use crate::admission::Refusal;
-use crate::client::Client;
+use crate::client::{Client, Dialect};
 use crate::ending::Ending;
 use crate::events::Subject;
 use crate::turn::Turn;
@@ -18,11 +18,15 @@ use crate::turn::Turn;
 /// Appends the answer to a publish that was taken.
 #[inline]
 pub fn acknowledge(client: &Client, mode: Mode, id: NonZeroU16, is_heard: bool, out: &mut Vec<u8>) {
+    let Dialect::Mqtt(version) = client.dialect else {
+        // An AMQP client's messages are answered many at a time, by a notice that follows them.
+        return;
+    };
     let reason = match mode {
         Mode::Persistent if !is_heard => Reason::NO_MATCHING_SUBSCRIBERS,
         _ => Reason::SUCCESS,
     };
-    Packet::Ack(Ack::new(first_answer(mode), id, reason)).encode(client.version, out);
+    Packet::Ack(Ack::new(first_answer(mode), id, reason)).encode(version, out);
 }
 
 /// Tells a client that a publish was refused. Where no packet can say so, as at QoS 0 and in
@@ -36,7 +40,7 @@ pub fn refuse(
 ) -> Result<(), Ending> {
     let (reason, why) = (reasons::of(&refusal), format!("publish refused: {refusal}"));
     let Some(id) =
-        id.filter(|_| client.version == Version::V5 && reason != Reason::PACKET_TOO_LARGE)
+        id.filter(|_| client.version() == Version::V5 && reason != Reason::PACKET_TOO_LARGE)
     else {
         return Err(refusal.into());
     };
@@ -48,6 +52,7 @@ pub fn refuse(
             .egress
             .lock()
             .encoder
+            .mqtt()
             .encode_explained(ack, &why, out)
     });
     Ok(())
@@ -55,7 +60,7 @@ pub fn refuse(
 
 /// Appends a PUBREL or a PUBCOMP.
 pub fn continue_exchange(client: &Client, kind: AckKind, id: NonZeroU16, out: &mut Vec<u8>) {
-    Packet::Ack(Ack::new(kind, id, Reason::SUCCESS)).encode(client.version, out);
+    Packet::Ack(Ack::new(kind, id, Reason::SUCCESS)).encode(client.version(), out);
 }
 
 #[inline]

@@ -1,9 +1,7 @@
 //! From CONNECT to CONNACK.
 
 use std::sync::Arc;
-use std::time::Instant;
 
-use parking_lot::Mutex;
 use topicmesh_access::Proof;
 use topicmesh_message::VpnId;
 use topicmesh_mqtt::{
@@ -15,11 +13,12 @@ use super::session::Session;
 use super::will::Will;
 use crate::admission::Refusal;
 use crate::clearance::Clearance;
-use crate::client::{Client, Egress, InboxId, MAX_NAME_BYTES, SpoolTies, assigned_name};
+use crate::client::{Client, Dialect, Egress, InboxId, SpoolTies, admit_name};
+use crate::encoder::Encoder;
 use crate::ending::Ending;
 use crate::events::Subject;
 use crate::guaranteed::Request;
-use crate::login::{Attempt, Credentials};
+use crate::login::{Attempt, Credentials, expiry_of};
 use crate::outlet::Outlet;
 use crate::settings::Settings;
 use crate::turn::Turn;
@@ -40,7 +39,7 @@ impl Opening {
     /// Makes the CONNACK the first thing that is written to `client`.
     pub fn welcome(&self, client: &Client, session_present: bool) {
         self.connack(session_present)
-            .encode(client.version, &mut client.egress.lock().welcome);
+            .encode(client.version(), &mut client.egress.lock().welcome);
     }
 
     /// Appends the CONNACK that turns `client` away after all.
@@ -53,6 +52,7 @@ impl Opening {
             .egress
             .lock()
             .encoder
+            .mqtt()
             .encode_explained(connack, &refusal.to_string(), out);
     }
 
@@ -92,7 +92,10 @@ pub fn prove(
     };
     let proof = turn.node.logins.prove_at_once(&credentials);
     if proof.is_none() {
-        *attempt = Some(turn.node.attempt(credentials, outlet.peer, outlet.home));
+        *attempt = Some(
+            turn.node
+                .attempt(credentials, outlet.peer, outlet.socket().home),
+        );
     }
     Ok(proof)
 }
@@ -110,11 +113,7 @@ pub fn accept<'t>(
     turn: &mut Turn<'t>,
 ) -> Result<Option<Session>, Ending> {
     let (node, settings) = (turn.node, &turn.node.settings);
-    let name: Arc<str> = match connect.client_id.len() {
-        0 => assigned_name().into(),
-        1..=MAX_NAME_BYTES => connect.client_id.into(),
-        _ => return Err(Refusal::LongClientId.into()),
-    };
+    let name = admit_name(connect.client_id)?;
     let (new_inbox, aliases) = (InboxId::random(), settings.limits.max_topic_aliases);
     let expiry = match connect.version {
         Version::V3 if !connect.clean_start => u32::MAX,
@@ -135,7 +134,7 @@ pub fn accept<'t>(
         .transpose()?;
     let (vpn, user) = (rights.vpn().id, rights.user().cloned());
     let owner = (vpn, user.clone(), name.clone());
-    if let Some(earlier) = routes.await_owner(&owner, outlet.home) {
+    if let Some(earlier) = routes.await_owner(&owner, outlet.socket().home) {
         drop(routes);
         earlier.outlet.request_end(node, Ending::TakenOver);
         return Ok(None);
@@ -160,26 +159,18 @@ pub fn accept<'t>(
         .encode(opening.connack(false), &mut Vec::new())
         .map_err(|_| Refusal::TinyPacketLimit)?;
     let window = Window::new(connect.properties.receive_maximum());
-    let expires_at = proof
-        .time_left()
-        .and_then(|left| Instant::now().checked_add(left));
+    let expires_at = expiry_of(&proof);
     let client = routes.add_client(|slot, session| Client {
         slot,
         session,
         vpn,
         name,
-        version: connect.version,
+        dialect: Dialect::Mqtt(connect.version),
         user,
         clearance: Clearance::new(proof, rights),
         inbox,
         outlet: outlet.clone(),
-        egress: Mutex::new(Egress {
-            encoder,
-            window,
-            welcome: Vec::new(),
-            overflowed: 0,
-            conflation: None,
-        }),
+        egress: Egress::new(Encoder::Mqtt(encoder), window),
         spool: SpoolTies::default(),
     });
     drop(routes);

@@ -105,7 +105,7 @@ impl Protocol {
         if let Self::Session(session) = self {
             session.offer_credit(turn);
             if session.client.outlet.is_holding() {
-                session.release(turn);
+                session.client.release(turn);
             }
         }
     }
@@ -114,16 +114,19 @@ impl Protocol {
     pub fn release_at(&self) -> Option<Instant> {
         match self {
             Self::Greeting(_) => None,
-            Self::Session(session) => session.release_at(),
+            Self::Session(session) => session.client.release_at(),
         }
     }
 
     /// Sends the conflated values whose time has come.
     pub fn release(&self, turn: &mut Turn<'_>) {
         if let Self::Session(session) = self
-            && session.release_at().is_some_and(|due| due <= turn.now)
+            && session
+                .client
+                .release_at()
+                .is_some_and(|due| due <= turn.now)
         {
-            session.release(turn);
+            session.client.release(turn);
         }
     }
 

@@ -20,10 +20,15 @@ pub fn of(refusal: &Refusal) -> Reason {
         | Refusal::DeadMessageQueue
         | Refusal::ForeignInbox
         | Refusal::NotMonitor
+        | Refusal::BrowsePermission(_)
         | Refusal::QueuePermission(_) => Reason::NOT_AUTHORIZED,
         Refusal::AuthenticationMethod => Reason::BAD_AUTHENTICATION_METHOD,
-        Refusal::LongClientId => Reason::CLIENT_IDENTIFIER_NOT_VALID,
-        Refusal::MessageTooLarge { .. } | Refusal::TinyPacketLimit => Reason::PACKET_TOO_LARGE,
+        Refusal::LongClientId | Refusal::ControlInClientId | Refusal::ClientIdInUse => {
+            Reason::CLIENT_IDENTIFIER_NOT_VALID
+        }
+        Refusal::MessageTooLarge { .. } | Refusal::Properties | Refusal::TinyPacketLimit => {
+            Reason::PACKET_TOO_LARGE
+        }
         Refusal::Spool(Refused::Queue {
             obstacle: Obstacle::Shut | Obstacle::NotSelected,
             ..
@@ -31,6 +36,9 @@ pub fn of(refusal: &Refusal) -> Reason {
         | Refusal::UnknownQueue(_)
         | Refusal::QueueName(_)
         | Refusal::ConsumerQos
+        | Refusal::UnknownSubscription(_)
+        | Refusal::SubscriptionInUse(..)
+        | Refusal::LostDelivery
         | Refusal::Selector(_)
         | Refusal::PartitionedSelector
         | Refusal::NoLocalWithSelector

@@ -72,19 +72,6 @@ impl Session {
         }
     }
 
-    /// When conflation next has something to do.
-    pub fn release_at(&self) -> Option<Instant> {
-        self.client.egress.lock().conflation.as_ref()?.alarm
-    }
-
-    /// Begins a delivery, which sends the held values that are due and sets a new alarm.
-    pub fn release(&self, turn: &mut Turn<'_>) {
-        if let Some(conflation) = &mut self.client.egress.lock().conflation {
-            conflation.alarm = None;
-        }
-        turn.parcels().add_answer(&self.client, |_| {});
-    }
-
     /// Publishes the will, leaves the routes, and appends the packet that tells the client why.
     pub fn end(mut self, ending: &Ending, turn: &mut Turn<'_>, farewell: &mut Vec<u8>) {
         let (node, client) = (turn.node, &self.client);
@@ -117,13 +104,13 @@ impl Session {
         }
 
         if let Some(reason) =
-            reasons::for_disconnect(ending).filter(|_| client.version == Version::V5)
+            reasons::for_disconnect(ending).filter(|_| client.version() == Version::V5)
         {
             let disconnect = Packet::Disconnect(Disconnect {
                 reason,
                 ..Disconnect::default()
             });
-            client.egress.lock().encoder.encode_explained(
+            client.egress.lock().encoder.mqtt().encode_explained(
                 disconnect,
                 &ending.to_string(),
                 farewell,
@@ -156,7 +143,7 @@ impl Session {
     ) -> Result<Progress, Ending> {
         let (limit, version) = (
             turn.node.settings.limits.max_packet_size(),
-            self.client.version,
+            self.client.version(),
         );
         while !self.must_wait() {
             let frame;
@@ -204,7 +191,7 @@ impl Session {
                 )?;
             }
             Packet::PingReq => turn.answer(&self.client, |out| {
-                Packet::PingResp.encode(self.client.version, out)
+                Packet::PingResp.encode(self.client.version(), out)
             }),
             Packet::Disconnect(disconnect) => return Err(self.disconnect(&disconnect)),
             Packet::Connect(_) => return Err(Violation::Protocol("a second CONNECT").into()),

@@ -271,7 +271,7 @@ impl Verdicts {
             Packet::UnsubAck(answer)
         };
         match &self.first_refusal {
-            None => turn.answer(client, |out| answer.encode(client.version, out)),
+            None => turn.answer(client, |out| answer.encode(client.version(), out)),
             Some(refusal) => {
                 let why = format!("subscription refused: {refusal}");
                 turn.node.report(
@@ -285,6 +285,7 @@ impl Verdicts {
                         .egress
                         .lock()
                         .encoder
+                        .mqtt()
                         .encode_explained(answer, &why, out)
                 });
             }

@@ -9,7 +9,6 @@ use parking_lot::Mutex;
 
 use super::Outlet;
 use crate::ending::Ending;
-use crate::mailbox::Address;
 use crate::node::Node;
 use crate::settings::{Limits, SlowSubscriber};
 
@@ -17,14 +16,16 @@ use crate::settings::{Limits, SlowSubscriber};
 pub struct Laggards {
     /// The memory in all backlogs and held by conflation, with a common payload counted once.
     pub(super) total: Arc<AtomicUsize>,
-    outlets: Mutex<HashMap<Address, Arc<Outlet>>>,
+    /// By address in memory.
+    outlets: Mutex<HashMap<usize, Arc<Outlet>>>,
 }
 
 impl Laggards {
     pub(super) fn note(&self, outlet: &Arc<Outlet>, is_behind: bool) {
+        let key = Arc::as_ptr(outlet).addr();
         match is_behind {
-            true => self.outlets.lock().insert(outlet.home, outlet.clone()),
-            false => self.outlets.lock().remove(&outlet.home),
+            true => self.outlets.lock().insert(key, outlet.clone()),
+            false => self.outlets.lock().remove(&key),
         };
     }
 

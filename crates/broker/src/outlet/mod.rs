@@ -19,6 +19,7 @@ use arrayvec::ArrayVec;
 use mio::unix::SourceFd;
 use mio::{Interest, Token};
 use parking_lot::Mutex;
+use tokio::sync::Notify;
 
 pub use backlog::Copies;
 use backlog::{Backlog, Piece};
@@ -36,9 +37,8 @@ use crate::node::Node;
 const MAX_PIECES: usize = 128;
 
 pub struct Outlet {
-    pub wire: Wire,
+    reader: Reader,
     pub peer: SocketAddr,
-    pub home: Address,
     pub is_websocket: bool,
     /// The backlog's size, readable without the lock.
     behind: AtomicUsize,
@@ -47,6 +47,18 @@ pub struct Outlet {
     /// Whether `state.held_kib` is above 0, readable without the lock.
     is_holding: AtomicBool,
     state: Mutex<State>,
+}
+
+/// Who takes the bytes.
+enum Reader {
+    Socket(Socket),
+    /// A task of this process, which is woken to [`collect`](Outlet::collect) the backlog.
+    Task(Box<Notify>),
+}
+
+pub struct Socket {
+    pub wire: Wire,
+    pub home: Address,
 }
 
 #[derive(Default)]
@@ -89,10 +101,17 @@ impl State {
 
 impl Outlet {
     pub fn new(wire: Wire, peer: SocketAddr, home: Address, is_websocket: bool) -> Self {
+        Self::with(Reader::Socket(Socket { wire, home }), peer, is_websocket)
+    }
+
+    pub fn for_task(peer: SocketAddr) -> Self {
+        Self::with(Reader::Task(Box::default()), peer, false)
+    }
+
+    fn with(reader: Reader, peer: SocketAddr, is_websocket: bool) -> Self {
         Self {
-            wire,
+            reader,
             peer,
-            home,
             is_websocket,
             behind: AtomicUsize::new(0),
             doomed: AtomicBool::new(false),
@@ -103,7 +122,40 @@ impl Outlet {
 
     /// The certificate that the client proved to be its own, in DER.
     pub fn certificate(&self) -> Option<&[u8]> {
-        self.wire.certificate()
+        self.socket().wire.certificate()
+    }
+
+    /// Only for a shard, of its own connections.
+    #[inline]
+    pub fn socket(&self) -> &Socket {
+        match &self.reader {
+            Reader::Socket(socket) => socket,
+            Reader::Task(_) => unreachable!("a shard's connections have sockets"),
+        }
+    }
+
+    /// Asks the connection's shard or task to look at it again.
+    pub fn nudge(&self, node: &Node) {
+        match &self.reader {
+            Reader::Socket(socket) => node.nudge(socket.home),
+            Reader::Task(task) => task.notify_one(),
+        }
+    }
+
+    /// Waits, in a task, for a nudge or for something to collect.
+    pub async fn nudged(&self) {
+        if let Reader::Task(task) = &self.reader {
+            task.notified().await;
+        }
+    }
+
+    /// Takes all that is waiting for a task.
+    pub fn collect(self: &Arc<Self>, node: &Node) -> Vec<u8> {
+        let mut backlog = Backlog::default();
+        self.change(node, |state| {
+            std::mem::swap(&mut backlog, &mut state.backlog)
+        });
+        Vec::from_iter(backlog.chunks()).concat()
     }
 
     /// How many bytes wait for the socket.
@@ -248,20 +300,21 @@ impl Outlet {
         if is_laggard != (was_behind || held > 0) {
             node.laggards.note(self, is_laggard);
         }
-        if was_behind != is_behind {
-            let interest = match is_behind {
-                true => Interest::READABLE | Interest::WRITABLE,
-                false => Interest::READABLE,
-            };
-            let (registry, source) = (
-                &node.mailboxes[self.home.shard].registry,
-                self.wire.as_raw_fd(),
-            );
-            if registry
-                .reregister(&mut SourceFd(&source), Token(self.home.slot), interest)
-                .is_err()
-            {
-                self.doom(node, &mut state, Ending::Lost);
+        match &self.reader {
+            _ if was_behind == is_behind => {}
+            Reader::Task(task) => task.notify_one(),
+            Reader::Socket(Socket { wire, home }) => {
+                let interest = match is_behind {
+                    true => Interest::READABLE | Interest::WRITABLE,
+                    false => Interest::READABLE,
+                };
+                let (registry, source) = (&node.mailboxes[home.shard].registry, wire.as_raw_fd());
+                if registry
+                    .reregister(&mut SourceFd(&source), Token(home.slot), interest)
+                    .is_err()
+                {
+                    self.doom(node, &mut state, Ending::Lost);
+                }
             }
         }
     }
@@ -274,7 +327,7 @@ impl Outlet {
         if state.ending.is_none() {
             state.ending = Some(Box::new(ending));
             self.doomed.store(true, Relaxed);
-            node.nudge(self.home);
+            self.nudge(node);
         }
     }
 
@@ -283,7 +336,9 @@ impl Outlet {
     fn shut(&self, state: &mut State) {
         if state.phase != Phase::Closed {
             (state.phase, state.backlog) = (Phase::Closed, Backlog::default());
-            self.wire.finish();
+            if let Reader::Socket(socket) = &self.reader {
+                socket.wire.finish();
+            }
         }
     }
 
@@ -303,7 +358,10 @@ impl Outlet {
     /// How many bytes the socket took, or `None` if it is broken.
     #[inline]
     fn write<'a>(&self, pieces: impl Iterator<Item = &'a [u8]>) -> Option<usize> {
+        let Reader::Socket(socket) = &self.reader else {
+            return Some(0);
+        };
         let mut slices: ArrayVec<_, MAX_PIECES> = pieces.map(IoSlice::new).collect();
-        self.wire.write(&mut slices)
+        socket.wire.write(&mut slices)
     }
 }

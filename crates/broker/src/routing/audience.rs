@@ -50,7 +50,7 @@ impl Audience {
         self.shares.clear();
         self.has_store = false;
         let is_own = |slot: Option<u32>| {
-            slot.is_some_and(|slot| origin == Origin::Mqtt(routes.clients[slot as usize].session))
+            slot.is_some_and(|slot| origin.session() == Some(routes.clients[slot as usize].session))
         };
         for &(destination, grant) in subscriptions {
             match destination {

@@ -7,6 +7,7 @@ use topicmesh_mqtt::Receipt;
 
 use super::routes::Grant;
 use crate::client::Client;
+use crate::link::{Notice, Transfer};
 
 /// Past either bound, the turn delivers what it has before routing more.
 const MAX_ITEMS: usize = 1 << 16;
@@ -20,6 +21,8 @@ pub struct Parcels {
     links: Vec<Link>,
     answers: Vec<u8>,
     subscription_ids: Vec<u32>,
+    notices: Vec<Notice>,
+    transfers: Vec<Transfer>,
     /// For each client slot, where its parcel is. Never cleared, so checked before use.
     hints: Vec<u32>,
 }
@@ -52,6 +55,10 @@ pub enum Item {
     },
     /// Encoded bytes, for [`Parcels::answer`].
     Answer(Run),
+    /// One message from a queue to a link, for [`Parcels::transfer`].
+    Transfer(u32),
+    /// For [`Parcels::notice`].
+    Notice(u32),
 }
 
 /// Consecutive positions, as among a turn's messages.
@@ -112,6 +119,26 @@ impl Parcels {
         );
     }
 
+    #[inline]
+    pub fn add_transfer(&mut self, client: &Arc<Client>, transfer: Transfer) {
+        self.add(client, Item::Transfer(self.transfers.len() as u32));
+        self.transfers.push(transfer);
+    }
+
+    pub fn add_notice(&mut self, client: &Arc<Client>, notice: Notice) {
+        self.add(client, Item::Notice(self.notices.len() as u32));
+        self.notices.push(notice);
+    }
+
+    #[inline]
+    pub fn transfer(&self, at: u32) -> Transfer {
+        self.transfers[at as usize]
+    }
+
+    pub fn notice(&self, at: u32) -> &Notice {
+        &self.notices[at as usize]
+    }
+
     pub fn subscription_ids(&self, run: Run) -> &[u32] {
         &self.subscription_ids[run.range()]
     }
@@ -138,6 +165,8 @@ impl Parcels {
         self.links.clear();
         self.answers.clear();
         self.subscription_ids.clear();
+        self.notices.clear();
+        self.transfers.clear();
         // One batch or one answer can overshoot its bound, and that space is not worth keeping.
         self.links.shrink_to(4 * MAX_ITEMS);
         self.answers.shrink_to(4 * MAX_ANSWER_BYTES);

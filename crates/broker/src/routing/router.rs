@@ -56,17 +56,43 @@ impl Router {
         &'a [QueueId],
         impl Iterator<Item = (&'a Arc<Client>, Grant, bool)> + use<'a>,
     ) {
+        self.gather(routes, message);
+        self.audience.deal(routes, message.topic);
+        (&self.audience.queues, self.audience.clients(routes))
+    }
+
+    /// The subscribers of a message that no queue can attract.
+    pub fn direct_audience_of<'a>(
+        &'a mut self,
+        routes: &'a Routes,
+        message: &Message<'_>,
+    ) -> Option<impl Iterator<Item = (&'a Arc<Client>, Grant, bool)> + use<'a>> {
+        self.gather(routes, message);
+        let Audience { queues, shares, .. } = &self.audience;
+        if !queues.is_empty()
+            || shares
+                .iter()
+                .any(|&it| routes.shares.group(it).queue.is_some())
+        {
+            return None;
+        }
+        self.audience.deal(routes, message.topic);
+        Some(self.audience.clients(routes))
+    }
+
+    fn gather(&mut self, routes: &Routes, message: &Message<'_>) {
         let hits = routes
             .index(message.vpn)
             .matches(&[message.topic], &mut self.walk);
-        self.audience.gather(
-            routes,
-            hits.flat_map(|hit| hit.1)
-                .filter(|it| !matches!(it.0, Destination::Interim(_))),
-            message.origin,
-        );
-        self.audience.deal(routes, message.topic);
-        (&self.audience.queues, self.audience.clients(routes))
+        let lasting = hits
+            .flat_map(|hit| hit.1)
+            .filter(|it| !matches!(it.0, Destination::Interim(_)));
+        self.audience.gather(routes, lasting, message.origin);
+    }
+
+    /// Whether the last audience had a cache or a replay log.
+    pub fn has_store(&self) -> bool {
+        self.audience.has_store
     }
 
     /// Whether the last audience had a member of a share, as the next may not.

@@ -13,7 +13,7 @@ use super::queues::Queues;
 use super::roots::Roots;
 use super::shares::Shares;
 use crate::admission::Refusal;
-use crate::client::{Client, Owner};
+use crate::client::{Client, Dialect, Owner};
 use crate::conflation::Pace;
 use crate::mailbox::Address;
 
@@ -26,7 +26,10 @@ pub struct Routes {
     pub(super) clients: Slab<Arc<Client>>,
     pub(super) shares: Shares,
     pub(super) queues: Queues,
+    /// MQTT clients only.
     by_owner: HashMap<Owner, u32>,
+    /// How many AMQP connections have each client id, and whether one of them is the sole one.
+    containers: HashMap<Owner, (u32, bool)>,
     /// The slots of the clients whose managed subscriptions are their own, not a session's.
     managed: HashSet<u32>,
     /// Connections that wait for the client in a slot to leave, so as to take its client id.
@@ -160,9 +163,7 @@ impl Routes {
     /// The connected client that a message came from.
     #[inline]
     pub fn publisher(&self, origin: Origin) -> Option<&Arc<Client>> {
-        let Origin::Mqtt(session) = origin else {
-            return None;
-        };
+        let session = origin.session()?;
         self.clients
             .get(session.0 as u32 as usize)
             .filter(|client| client.session == session)
@@ -178,6 +179,14 @@ impl Routes {
         Some(self.clients[slot as usize].clone())
     }
 
+    /// Decides whether an AMQP connection may have a client id that others may have too.
+    pub fn admit_container(&self, owner: &Owner, is_sole: bool) -> Result<(), Refusal> {
+        match self.containers.get(owner) {
+            Some(&(_, is_taken)) if is_taken || is_sole => Err(Refusal::ClientIdInUse),
+            _ => Ok(()),
+        }
+    }
+
     /// Adds the client that `build` makes from a slot and a session id. Its name must be free.
     pub fn add_client(&mut self, build: impl FnOnce(u32, SessionId) -> Client) -> Arc<Client> {
         self.sessions_begun += 1;
@@ -187,7 +196,14 @@ impl Routes {
             slot,
             SessionId(self.sessions_begun << 32 | u64::from(slot)),
         ));
-        self.by_owner.insert(client.owner(), slot);
+        match client.dialect {
+            Dialect::Mqtt(_) => _ = self.by_owner.insert(client.owner(), slot),
+            Dialect::Amqp { is_sole } => {
+                let container = self.containers.entry(client.owner()).or_default();
+                *container = (container.0 + 1, is_sole);
+            }
+            Dialect::Guest => {}
+        }
         self.spaces.get_mut(client.vpn).connections += 1;
         self.clients.insert(client.clone());
         client
@@ -207,7 +223,15 @@ impl Routes {
     /// Removes a client that has no subscriptions left, and returns who was waiting for that.
     pub fn remove_client(&mut self, client: &Client) -> Vec<Address> {
         self.clients.remove(client.slot as usize);
-        self.by_owner.remove(&client.owner());
+        match (client.dialect, self.containers.entry(client.owner())) {
+            (Dialect::Mqtt(_), _) => _ = self.by_owner.remove(&client.owner()),
+            (Dialect::Amqp { .. }, container) => {
+                container.and_replace_entry_with(|_, (count, _)| {
+                    (count > 1).then(|| (count - 1, false))
+                });
+            }
+            (Dialect::Guest, _) => {}
+        }
         self.spaces.get_mut(client.vpn).connections -= 1;
         self.successors.remove(&client.slot).unwrap_or_default()
     }

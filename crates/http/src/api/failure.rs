@@ -45,17 +45,19 @@ impl Failure {
     fn status(&self) -> StatusCode {
         match self {
             Self::Authorization | Self::WrongToken => StatusCode::UNAUTHORIZED,
-            Self::Admin(AdminError::Refused(refusal)) => match refusal {
-                Refusal::Login(Denial::Busy | Denial::Unavailable(_)) => {
-                    StatusCode::SERVICE_UNAVAILABLE
+            Self::Admin(AdminError::Refused(refusal) | AdminError::Unpublished { refusal, .. }) => {
+                match refusal {
+                    Refusal::Login(Denial::Busy | Denial::Unavailable(_)) => {
+                        StatusCode::SERVICE_UNAVAILABLE
+                    }
+                    Refusal::Unwelcome(Unwelcome::Address(_)) => StatusCode::FORBIDDEN,
+                    Refusal::Login(_) | Refusal::Unwelcome(_) | Refusal::AnonymousAdministrator => {
+                        StatusCode::UNAUTHORIZED
+                    }
+                    Refusal::VpnSubscriptions(_) | Refusal::Unreplayable(_) => StatusCode::CONFLICT,
+                    _ => StatusCode::FORBIDDEN,
                 }
-                Refusal::Unwelcome(Unwelcome::Address(_)) => StatusCode::FORBIDDEN,
-                Refusal::Login(_) | Refusal::Unwelcome(_) | Refusal::AnonymousAdministrator => {
-                    StatusCode::UNAUTHORIZED
-                }
-                Refusal::VpnSubscriptions(_) | Refusal::Unreplayable(_) => StatusCode::CONFLICT,
-                _ => StatusCode::FORBIDDEN,
-            },
+            }
             Self::Admin(
                 AdminError::Forbidden(..) | AdminError::Invalid(Invalid::OutOfScope { .. }),
             ) => StatusCode::FORBIDDEN,

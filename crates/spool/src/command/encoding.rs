@@ -10,13 +10,14 @@ use super::{Command, Exchange, StoredSubscription};
 use crate::codec::{Reader, Result, Writer, undecodable};
 use crate::{Entry, Floor, Header, Lane, MessageId, QueueId};
 
-const KINDS: [QueueKind; 6] = [
+const KINDS: [QueueKind; 7] = [
     QueueKind::Administered,
     QueueKind::Temporary,
     QueueKind::Share,
     QueueKind::Endpoint,
     QueueKind::Cache,
     QueueKind::Replay,
+    QueueKind::Durable,
 ];
 
 impl<'a> Command<'a> {

@@ -130,6 +130,13 @@ pub struct StoredSubscription {
     pub conflation: Option<Duration>,
 }
 
+impl StoredSubscription {
+    /// The `text` of a subscription that was written in native syntax.
+    pub fn spell_native(subscription: &str) -> String {
+        format!("$native/{subscription}")
+    }
+}
+
 /// A step of MQTT's QoS 2 handshake.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exchange {

@@ -155,9 +155,9 @@ impl Leader {
     fn fitting_depth(&self, id: QueueId, cache: &Queue, message: &Message<'_>) -> Option<u16> {
         let (settings, depth) = (&cache.settings, self.policies.depth(&cache.name, cache.vpn));
         let (length, max_size) = (self.body.len() as u64, settings.max_size.0);
-        if cache.bytes() + length <= max_size
-            && settings.max_messages.is_none_or(|most| cache.len() < most)
-        {
+        let (messages, bytes) = self.pledge.to(id);
+        let (messages, bytes) = (cache.len() + messages, cache.bytes() + bytes);
+        if bytes + length <= max_size && settings.max_messages.is_none_or(|most| messages < most) {
             return Some(depth);
         }
         let history = self.state.history(message.vpn, message.topic.as_str());
@@ -168,7 +168,8 @@ impl Leader {
             .map_or(0, |it| u64::from(it.length));
         let is_here = self.state.cache_of(message.vpn, oldest)?.0 == id;
         // One value that has grown may take the cache past its size, but no second one.
-        let fits = length <= freed || cache.bytes() <= max_size && length <= max_size;
+        let fits =
+            length <= freed || bytes <= max_size && length <= max_size || self.pledge.is_given;
         (is_here && fits).then(|| depth.min(history.len() as u16))
     }
 

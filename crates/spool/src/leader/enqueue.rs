@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use topicmesh_message::{Message, Mode, VpnId};
 use topicmesh_resource::{OnFull, QueueKind, Size};
-use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed, xxh3_128_with_seed};
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::policies::Handling;
 use super::selection::selects;
@@ -86,11 +86,7 @@ impl Leader {
     ) -> Result<Enqueued, Refused> {
         let message = publication.message;
         let handling = self.policies.handling(self.state.definitions(), message);
-        let digest = |id: &str| {
-            let topic = xxh3_64_with_seed(message.topic.as_str().as_bytes(), message.vpn.0.into());
-            xxh3_128_with_seed(id.as_bytes(), topic)
-        };
-        let digest = handling.message_id.map(|id| digest(id).to_le_bytes());
+        let digest = handling.digest(message);
         if digest.is_some_and(|digest| self.state.remembers(digest)) {
             return Ok(Enqueued::Repeat);
         }
@@ -114,9 +110,20 @@ impl Leader {
                 .into_iter()
                 .for_each(|digest| self.state.execute(Command::Remember(digest)));
             self.store(handling.partition_key);
+            let is_temporary = |&id: &QueueId| {
+                self.state
+                    .queue(id)
+                    .is_some_and(|it| it.kind == QueueKind::Temporary)
+            };
+            self.fleeting += u64::from(self.targets.iter().all(is_temporary));
         }
         self.update_cache(caching, message, stored);
         Ok(Enqueued::Stored { overflowed })
+    }
+
+    /// How many messages since the last call were only for temporary queues, which need no sync.
+    pub fn take_fleeting(&mut self) -> u64 {
+        mem::take(&mut self.fleeting)
     }
 
     /// The queues that took the message which has just been stored.
@@ -160,13 +167,13 @@ impl Leader {
         self.targets.push(queue);
         self.state
             .queue(queue)
-            .is_some_and(|queue| self.obstacle(queue, header).is_none())
+            .is_some_and(|it| self.obstacle(queue, it, header).is_none())
             && self.has_room(storage)
     }
 
     /// Encodes a new message into `self.body`.
     #[inline]
-    fn prepare(&mut self, handling: &Handling<'_>, content: &[u8]) -> Header<'static> {
+    pub(super) fn prepare(&mut self, handling: &Handling<'_>, content: &[u8]) -> Header<'static> {
         let header = Header {
             stored_at: self.now,
             priority: handling.priority.unwrap_or(DEFAULT_PRIORITY),
@@ -180,7 +187,7 @@ impl Leader {
 
     /// Puts the queues that take the message in `self.targets`, and returns those that miss it
     /// and those that it overflows.
-    fn choose_targets(
+    pub(super) fn choose_targets(
         &mut self,
         publication: Publication<'_>,
         header: &Header<'_>,
@@ -198,7 +205,7 @@ impl Leader {
             }
             let selector = queue.settings.selector.as_ref();
             let obstacle = match selector.is_none_or(|it| selects(it, message, header, 0)) {
-                true => self.obstacle(queue, header),
+                true => self.obstacle(id, queue, header),
                 // Its sender named this queue, and must not be told that the message is there.
                 false if message.topic.queue_name().is_some() => Some(Obstacle::NotSelected),
                 false => continue,
@@ -225,12 +232,18 @@ impl Leader {
 
     /// What keeps `queue` from taking the message in `self.body`.
     #[inline]
-    pub(super) fn obstacle(&self, queue: &Queue, header: &Header<'_>) -> Option<Obstacle> {
+    pub(super) fn obstacle(
+        &self,
+        id: QueueId,
+        queue: &Queue,
+        header: &Header<'_>,
+    ) -> Option<Obstacle> {
         let settings = &*queue.settings;
         let (len, bytes) = if settings.last_value {
             (0, 0)
         } else {
-            (queue.len(), queue.bytes())
+            let (messages, bytes) = self.pledge.to(id);
+            (queue.len() + messages, queue.bytes() + bytes)
         };
         let max_size = match queue.kind {
             QueueKind::Administered => settings.max_size.0,
@@ -251,8 +264,11 @@ impl Leader {
     /// What keeps a new message in `self.body` from going on `self.targets`.
     #[inline]
     pub(super) fn shortage(&self, vpn: VpnId, storage: &mut impl Storage) -> Option<Refused> {
-        let after =
-            || self.state.spooled_bytes(vpn) + (self.body.len() * self.targets.len()) as u64;
+        let after = || {
+            self.state.spooled_bytes(vpn)
+                + self.pledge.spooled
+                + (self.body.len() * self.targets.len()) as u64
+        };
         let exceeded = self
             .policies
             .max_spool(vpn)
@@ -264,9 +280,13 @@ impl Leader {
 
     #[inline]
     fn has_room(&self, storage: &mut impl Storage) -> bool {
-        storage.has_room(
-            self.state.pending().len() + self.body.len() + self.targets.len() * 4 + COMMAND_BYTES,
-        )
+        storage.has_room(self.state.pending().len() + self.pledge.logged + self.command_bytes())
+    }
+
+    /// The most that storing `self.body` adds to the pending entry.
+    #[inline]
+    pub(super) fn command_bytes(&self) -> usize {
+        self.body.len() + self.targets.len() * 4 + COMMAND_BYTES
     }
 
     /// Puts `self.body` on `self.targets`.

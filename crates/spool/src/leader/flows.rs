@@ -9,7 +9,7 @@ use topicmesh_resource as resource;
 use topicmesh_selector::Selector;
 
 use super::{Leader, after};
-use crate::{Command, DeadReason, Entry, Lane, MessageId, Millis, Queue, QueueId, Storage};
+use crate::{Command, DeadReason, Entry, Lane, MessageId, Millis, Queue, QueueId, Storage, Stored};
 
 /// One consumer's binding to a queue.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -29,6 +29,8 @@ pub enum Outcome {
     Failed,
     /// It will never succeed.
     Rejected,
+    /// It was not looked at, so this delivery does not count.
+    Released,
 }
 
 /// Who is reading one queue, and how far they are.
@@ -125,6 +127,20 @@ impl Leader {
         }
     }
 
+    /// What is left of a flow's [credit](Self::set_credit).
+    pub fn credit(&self, flow: FlowId) -> u64 {
+        self.flow(flow).map_or(0, |flow| flow.credit)
+    }
+
+    /// Whether a message is a flow's to settle.
+    pub fn holds(&self, flow: FlowId, id: MessageId) -> bool {
+        let taken = self
+            .dispatches
+            .get(&flow.queue)
+            .and_then(|it| it.taken.get(&id));
+        taken.is_some_and(|taken| taken.1 == Some(flow))
+    }
+
     /// Removes a consumer. Each message that it had not settled counts as a failed delivery.
     pub fn unbind(&mut self, flow: FlowId, storage: &mut impl Storage) -> io::Result<()> {
         let Some(dispatch) = self.dispatches.get(&flow.queue) else {
@@ -180,21 +196,29 @@ impl Leader {
         };
         let (settings, failures) = (&holder.settings, holder.failures(id).0.saturating_add(1));
         if outcome == Outcome::Rejected {
-            return self.condemn(queue, entry, DeadReason::Rejected, storage);
+            // JMS clients reject what has expired while it waited in their buffers.
+            let header = Stored::decode(self.state.body(id, storage)?)?.header;
+            let reason = match holder.expiry(&header) {
+                Some(expiry) if expiry <= self.now => DeadReason::Expired,
+                _ => DeadReason::Rejected,
+            };
+            return self.condemn(queue, entry, reason, storage);
         }
-        if settings
-            .max_redeliveries
-            .is_some_and(|limit| failures > limit)
-        {
-            return self.condemn(queue, entry, DeadReason::RedeliveryLimit, storage);
+        if outcome == Outcome::Failed {
+            if settings
+                .max_redeliveries
+                .is_some_and(|limit| failures > limit)
+            {
+                return self.condemn(queue, entry, DeadReason::RedeliveryLimit, storage);
+            }
+            let retry_at = retry_time(settings, failures, self.now);
+            self.state.execute(Command::Fail {
+                queue,
+                entry,
+                failures,
+                retry_at,
+            });
         }
-        let retry_at = retry_time(settings, failures, self.now);
-        self.state.execute(Command::Fail {
-            queue,
-            entry,
-            failures,
-            retry_at,
-        });
         self.dispatches
             .get_mut(&queue)
             .expect("the flow is bound")
@@ -204,10 +228,17 @@ impl Leader {
 
     /// How many messages a flow has been given and has not settled.
     pub fn unsettled(&self, flow: FlowId) -> u32 {
-        let dispatch = self.dispatches.get(&flow.queue);
-        dispatch
-            .and_then(|dispatch| Some(dispatch.flows[dispatch.position(flow)?].unsettled))
-            .unwrap_or(0)
+        self.flow(flow).map_or(0, |flow| flow.unsettled)
+    }
+
+    /// Whether a queue has a consumer.
+    pub fn is_bound(&self, queue: QueueId) -> bool {
+        self.dispatches.contains_key(&queue)
+    }
+
+    fn flow(&self, flow: FlowId) -> Option<&Flow> {
+        let dispatch = self.dispatches.get(&flow.queue)?;
+        Some(&dispatch.flows[dispatch.position(flow)?])
     }
 
     /// How many messages of a queue with only this flow are waiting for nothing but its credit.

@@ -13,10 +13,37 @@ use topicmesh_topic::Filter;
 
 use super::selection::selects;
 use super::{Leader, Mishap};
-use crate::{Bodies, Header, MessageId, Millis, QueueId, Stored, decode_content};
+use crate::{Bodies, Entry, Header, MessageId, Millis, QueueId, Stored, decode_content};
 
 /// How many messages one page of a selective browse may pass over.
 const BROWSE_STEP: usize = 4096;
+
+/// How far somebody has browsed a queue.
+pub struct Look {
+    /// The queue.
+    pub queue: QueueId,
+    /// The first number that has not been looked at.
+    pub from: MessageId,
+    /// Which messages are wanted.
+    pub selector: Option<Selector>,
+}
+
+/// A message that a [`Look`] has come to.
+#[derive(Clone, Copy)]
+pub struct Seen<'a> {
+    /// Its place in the queue.
+    pub entry: Entry,
+    /// For [`Stored::decode`].
+    pub body: &'a [u8],
+    /// The same, decoded.
+    pub stored: Stored<'a>,
+    /// What was published.
+    pub message: Message<'a>,
+    /// How many of its deliveries have failed.
+    pub failures: u32,
+    /// When it expires on this queue.
+    pub expires_at: Option<Millis>,
+}
 
 impl Leader {
     /// A queue's settings and figures.
@@ -69,45 +96,84 @@ impl Leader {
         bodies: &mut impl Bodies,
         mut budget: usize,
     ) -> io::Result<Page<QueuedMessage>> {
-        let mut page = Page {
-            items: Vec::new(),
-            next: None,
-        };
-        let Some(queue) = self.state.queue(id) else {
-            return Ok(page);
-        };
-        let step = if selector.is_some() {
-            BROWSE_STEP
-        } else {
-            limit.clamp(1, BROWSE_STEP)
-        };
-        let (entries, mut arena) = (queue.oldest(from, step + 1), Bump::new());
-        for (looked, &entry) in entries.iter().enumerate() {
-            if looked > 0 && (looked == step || page.items.len() >= limit || budget == 0) {
-                page.next = Some(entries[looked - 1].id.0.to_string());
-                break;
-            }
-            arena.reset();
-            let body = self.state.body(entry.id, bodies)?;
-            budget = budget.saturating_sub(body.len());
-            let Stored { header, content } = Stored::decode(body)?;
-            let (message, (failures, _)) =
-                (decode_content(content, &arena)?, queue.failures(entry.id));
-            if selector.is_some_and(|selector| !selects(selector, &message, &header, failures)) {
-                continue;
-            }
-            page.items.push(QueuedMessage {
-                message: describe(entry.id, &message, &header, queue.expiry(&header)),
+        let (mut items, mut look) = (
+            Vec::new(),
+            Look {
+                queue: id,
+                from,
+                selector: selector.cloned(),
+            },
+        );
+        let has_more = self.look(&mut look, limit.max(1), bodies, &mut budget, |seen| {
+            let Seen {
+                entry,
+                stored: Stored { header, .. },
+                ..
+            } = seen;
+            items.push(QueuedMessage {
+                message: describe(entry.id, &seen.message, &header, seen.expires_at),
                 priority: header.priority,
-                failed_deliveries: failures,
+                failed_deliveries: seen.failures,
                 set_aside: entry.lane.is_aside(),
                 dead: header.dead.map(|dead| resource::DeadLetter {
                     reason: dead.reason.as_str().into(),
                     queue: dead.queue.into(),
                 }),
             });
+            Ok(true)
+        })?;
+        let next = has_more.then(|| (look.from.0 - 1).to_string());
+        Ok(Page { items, next })
+    }
+
+    /// Shows `visit` a queue's next messages, oldest first, until it has taken `limit` of them or
+    /// the budget is spent. Says whether there are more.
+    pub fn look(
+        &self,
+        look: &mut Look,
+        mut limit: usize,
+        bodies: &mut impl Bodies,
+        budget: &mut usize,
+        mut visit: impl FnMut(Seen<'_>) -> io::Result<bool>,
+    ) -> io::Result<bool> {
+        let Some(queue) = self.state.queue(look.queue) else {
+            return Ok(false);
+        };
+        let step = match look.selector {
+            Some(_) => BROWSE_STEP,
+            None => limit.clamp(1, BROWSE_STEP),
+        };
+        let mut arena = Bump::new();
+        for (looked, entry) in queue.oldest(look.from, step + 1).into_iter().enumerate() {
+            if looked > 0 && (looked == step || limit == 0 || *budget == 0) {
+                return Ok(true);
+            }
+            arena.reset();
+            look.from = MessageId(entry.id.0 + 1);
+            let body = self.state.body(entry.id, bodies)?;
+            *budget = budget.saturating_sub(body.len());
+            let (stored, (failures, _)) = (Stored::decode(body)?, queue.failures(entry.id));
+            let (message, expires_at) = (
+                decode_content(stored.content, &arena)?,
+                queue.expiry(&stored.header),
+            );
+            if look
+                .selector
+                .as_ref()
+                .is_none_or(|it| selects(it, &message, &stored.header, failures))
+                && visit(Seen {
+                    entry,
+                    body,
+                    stored,
+                    message,
+                    failures,
+                    expires_at,
+                })?
+            {
+                limit -= 1;
+            }
         }
-        Ok(page)
+        Ok(false)
     }
 
     /// Some of the topics that have last values and match a filter, from the topic `from` on. Also
@@ -175,6 +241,7 @@ pub fn describe(
         match property {
             Property::ContentType(name) => item.content_type = Some(name.into()),
             Property::User(name, value) => item.properties.push((name.into(), value.into())),
+            Property::Typed(name, value) => item.properties.push((name.into(), value.to_string())),
             _ => {}
         }
     }

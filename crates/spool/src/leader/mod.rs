@@ -8,6 +8,7 @@ mod expiry;
 mod flows;
 mod inspect;
 mod offer;
+mod pledge;
 mod policies;
 mod replay;
 mod selection;
@@ -28,7 +29,7 @@ use topicmesh_resource::{
 pub use cursor::{Cursor, Progress};
 pub use enqueue::{Enqueued, Obstacle, Publication, Refused, SessionLimits};
 pub use flows::{FlowId, Outcome};
-pub use inspect::describe;
+pub use inspect::{Look, Seen, describe};
 pub use offer::{Consumers, Delivery};
 pub use replay::Unreplayable;
 
@@ -36,6 +37,7 @@ use crate::{
     Command, DeadReason, Entry, Header, MessageId, Millis, QueueId, State, Storage, Undecodable,
 };
 use flows::Dispatch;
+use pledge::Pledge;
 use policies::Policies;
 
 /// Decides what happens to queues. Its methods fail only if a stored message cannot be read.
@@ -66,6 +68,9 @@ pub struct Leader {
     unreported: HashMap<(VpnId, Arc<str>, Mishap), u64>,
     /// How many replays are filling each queue, which delivers nothing meanwhile.
     refilling: HashMap<QueueId, u32>,
+    pledge: Pledge,
+    /// How many messages have been stored for temporary queues only.
+    fleeting: u64,
     body: Vec<u8>,
     arena: Bump,
     targets: Vec<QueueId>,
@@ -103,6 +108,8 @@ impl Leader {
             mishaps: HashMap::new(),
             unreported: HashMap::new(),
             refilling: HashMap::new(),
+            pledge: Pledge::default(),
+            fleeting: 0,
             body: Vec::new(),
             arena: Bump::new(),
             targets: Vec::new(),
@@ -206,6 +213,11 @@ impl Leader {
         {
             self.ready.push(Reverse((dispatch.last_turn, queue)));
         }
+    }
+
+    /// Whether [`offer`](Self::offer) has yet to look at a queue, or to finish with it.
+    pub fn is_awake(&self, queue: QueueId) -> bool {
+        self.dispatches.get(&queue).is_some_and(|it| it.is_ready)
     }
 
     fn add_dead_message_queue(&mut self, vpn: VpnId, vpn_name: &str) {

@@ -7,6 +7,7 @@ use hashbrown::HashMap;
 use topicmesh_message::{Message, Property, VpnId};
 use topicmesh_resource::{Definitions, Queue, Size};
 use topicmesh_topic::{Index, Walk};
+use xxhash_rust::xxh3::{xxh3_64_with_seed, xxh3_128_with_seed};
 
 #[derive(Default)]
 pub(super) struct Handling<'a> {
@@ -15,6 +16,16 @@ pub(super) struct Handling<'a> {
     pub delay: Option<Duration>,
     pub partition_key: Option<&'a str>,
     pub message_id: Option<&'a str>,
+}
+
+impl Handling<'_> {
+    /// What a retry of a message with an id is recognised by.
+    #[inline]
+    pub fn digest(&self, message: &Message<'_>) -> Option<[u8; 16]> {
+        let id = self.message_id?;
+        let topic = xxh3_64_with_seed(message.topic.as_str().as_bytes(), message.vpn.0.into());
+        Some(xxh3_128_with_seed(id.as_bytes(), topic).to_le_bytes())
+    }
 }
 
 /// What the definitions say about storing a message, indexed when they change.

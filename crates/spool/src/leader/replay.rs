@@ -247,7 +247,7 @@ impl Leader {
         let handling = self.policies.handling(self.state.definitions(), &message);
         self.targets.splice(.., [to]);
         let obstacle = self
-            .obstacle(queue, &header)
+            .obstacle(to, queue, &header)
             .map(|obstacle| Refused::Queue {
                 name: queue.name.clone(),
                 obstacle,

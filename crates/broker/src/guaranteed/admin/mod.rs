@@ -2,6 +2,7 @@
 
 mod explain;
 mod history;
+mod messaging;
 mod queues;
 mod resources;
 mod trace;
@@ -11,8 +12,7 @@ use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use tokio::sync::oneshot;
-use topicmesh_access::{Rights, Vpn};
+use topicmesh_access::{Proof, Rights, Vpn};
 use topicmesh_message::VpnId;
 use topicmesh_replica::Backup;
 use topicmesh_resource::{Invalid, Role};
@@ -27,10 +27,11 @@ use crate::node::Node;
 pub use explain::Publisher;
 pub use history::CacheReader;
 
-/// A handle for managing a broker, within the rights of one caller.
+/// A handle for using and managing a broker, within the rights of one caller.
 #[derive(Clone)]
 pub struct Admin {
     node: Arc<Node>,
+    proof: Proof,
     rights: Rights,
     /// What the audit calls the caller, and where it is.
     name: Arc<str>,
@@ -47,6 +48,8 @@ pub enum AdminError {
     Invalid(#[from] Invalid),
     #[error(transparent)]
     Refused(#[from] Refusal),
+    #[error("{refusal}")]
+    Unpublished { position: usize, refusal: Refusal },
     #[error("{0} may not do that: it needs {1}")]
     Forbidden(Arc<str>, String),
     #[error("there is no {0} named {1}")]
@@ -76,6 +79,7 @@ impl Broker {
     pub fn admin(&self) -> Admin {
         Admin {
             node: self.node.clone(),
+            proof: Proof::Administrator(VpnId::DEFAULT),
             rights: self.node.logins.directory().administrator(),
             name: "(the broker's process)".into(),
             address: None,
@@ -112,8 +116,10 @@ impl Broker {
         Ok(Admin {
             name: rights.user().cloned().unwrap_or("(anonymous)".into()),
             address: Some(address),
+            node: self.node.clone(),
+            proof,
             rights,
-            ..self.admin()
+            vpn: None,
         })
     }
 }
@@ -194,12 +200,10 @@ impl Admin {
         &self,
         task: impl FnOnce(&Self, &mut Engine, &mut Round<'_>) -> io::Result<Result<T>> + Send + 'static,
     ) -> Result<T> {
-        let ((sender, outcome), admin) = (oneshot::channel(), self.clone());
-        self.node.spool.assign(Box::new(move |engine, round| {
-            let outcome = task(&admin, engine, round)?;
-            round.on_commit(move |_| _ = sender.send(outcome));
-            Ok(())
-        }));
-        outcome.await.unwrap_or(Err(AdminError::Stopped))
+        let admin = self.clone();
+        self.node
+            .spool
+            .run(0, move |engine, round| task(&admin, engine, round))
+            .await
     }
 }

@@ -28,8 +28,12 @@ impl Admin {
         let vpn = self.vpn()?.id;
         self.run(move |admin, engine, _| {
             let (leader, after) = (&engine.leader, after.unwrap_or_default());
-            let mut queues = leader.state.queues_from(vpn, &after).filter(|(_, queue)| {
-                let is_named = matches!(queue.kind, QueueKind::Administered | QueueKind::Temporary);
+            let mut queues = leader.state.queues_from(vpn, &after).filter(|(id, queue)| {
+                let is_named = matches!(
+                    queue.kind,
+                    QueueKind::Administered | QueueKind::Temporary | QueueKind::Durable
+                ) && (queue.kind == QueueKind::Durable
+                    || !engine.endpoints.contains_key(id));
                 *queue.name != after
                     && (include_internal || is_named)
                     && admin.may(Permission::None, queue).is_ok()

@@ -1,0 +1,121 @@
+//! Publishing and receiving for a caller that has no connection of its own.
+
+use std::borrow::Cow;
+use std::net::{Ipv4Addr, SocketAddr};
+
+use topicmesh_access::{Proof, Rights};
+use topicmesh_message::{Message, Origin};
+
+use super::{Admin, AdminError, Result};
+use crate::admission::Refusal;
+use crate::client::Dialect;
+use crate::encoder::Encoder;
+use crate::events::Subject;
+use crate::guest::Guest;
+use crate::link::Work;
+use crate::outlet::Outlet;
+use crate::turn::Desk;
+
+impl Admin {
+    /// Publishes all of `messages` in one log entry, or none. Their VPN and origin are set here.
+    pub fn publish(
+        &self,
+        messages: &[Message<'_>],
+    ) -> impl Future<Output = Result<()>> + Send + use<> {
+        let storing =
+            self.admit_all(messages).map(|work| {
+                work.map(|work| {
+                    let caller = self.clone();
+                    self.node.spool.run(work.size(), move |engine, round| {
+                        let outcome = engine.carry_out(&work, None, round)?;
+                        Ok(outcome
+                            .map_err(|(position, refusal)| caller.unpublished(position, refusal)))
+                    })
+                })
+            });
+        async {
+            match storing? {
+                Some(storing) => storing.await,
+                None => Ok(()),
+            }
+        }
+    }
+
+    /// Connects a client with the caller's rights, under a client id.
+    pub fn visit(&self, name: &str) -> Result<Guest> {
+        let (outlet, encoder) = (Outlet::for_task(self.peer()).into(), || {
+            Encoder::Guest(Vec::new())
+        });
+        let proof = self.proof_within()?.unwrap_or_else(|| self.proof.clone());
+        let client = self
+            .node
+            .add_client(name, proof, Dialect::Guest, outlet, encoder)?;
+        Ok(Guest::new(self.node.clone(), client))
+    }
+
+    /// What is left for the spool. One message that no queue attracts is delivered here and now.
+    fn admit_all(&self, messages: &[Message<'_>]) -> Result<Option<Work>> {
+        let (rights, mut desk, mut work) = (self.publisher()?, Desk::borrow(), Work::default());
+        let mut turn = desk.turn(&self.node);
+        for (position, &message) in messages.iter().enumerate() {
+            let message = Message {
+                vpn: rights.vpn().id,
+                origin: Origin::Http,
+                ..message
+            };
+            turn.admit(&message, &rights)
+                .map_err(|refusal| self.unpublished(position, refusal))?;
+            if messages.len() == 1 && turn.route_directly(message) {
+                turn.flush();
+                return Ok(None);
+            }
+            work.add(message, &turn);
+        }
+        Ok(Some(work))
+    }
+
+    /// The caller's rights as they are now, since a body can take long to arrive.
+    fn publisher(&self) -> Result<Rights> {
+        let proof = self
+            .proof_within()?
+            .map_or(Cow::Borrowed(&self.proof), Cow::Owned);
+        let rights = self
+            .node
+            .logins
+            .directory()
+            .identify(&proof, self.peer().ip(), None);
+        Ok(rights.map_err(Refusal::from)?)
+    }
+
+    /// The proof for messaging in the VPN that is meant, if that is not the caller's own.
+    fn proof_within(&self) -> Result<Option<Proof>> {
+        match self.proof {
+            _ if self
+                .vpn
+                .as_ref()
+                .is_none_or(|name| *name == self.rights.vpn().settings.name) =>
+            {
+                Ok(None)
+            }
+            Proof::Administrator(_) => Ok(Some(Proof::Administrator(self.vpn()?.id))),
+            _ => Err(self.forbidden("a login of that VPN, or the admin token")),
+        }
+    }
+
+    fn peer(&self) -> SocketAddr {
+        self.address.unwrap_or((Ipv4Addr::UNSPECIFIED, 0).into())
+    }
+
+    #[cold]
+    fn unpublished(&self, position: usize, refusal: Refusal) -> AdminError {
+        let vpn = self.vpn().map_or(self.rights.vpn().id, |vpn| vpn.id);
+        let subject = Subject::Administrator(vpn, &self.name, self.address);
+        self.node.report(
+            refusal.cause(),
+            1,
+            subject,
+            &format_args!("publish refused: {refusal}"),
+        );
+        AdminError::Unpublished { position, refusal }
+    }
+}
