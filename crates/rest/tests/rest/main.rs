@@ -1,0 +1,5 @@
+//! Messages to headers and JSON, and back.
+
+mod headers;
+mod json;
+mod round_trips;
