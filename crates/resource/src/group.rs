@@ -3,42 +3,25 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::account::account;
 use crate::{Invalid, Resource, ResourceKind, Role, Span, Template, Terms, spelling};
 
-/// Everybody whose certificate or token fits, so that they need no `[[user]]` each.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Group {
-    /// What identifies it.
-    #[serde(deserialize_with = "spelling::name")]
-    pub name: String,
-    /// The VPN that it selects.
-    #[serde(default = "spelling::default_vpn", deserialize_with = "spelling::vpn")]
-    pub vpn: String,
-    /// The ACL profile. Without one, every topic of the VPN may be used.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub acl: Option<String>,
-    /// What may be done besides messaging.
-    #[serde(default)]
-    pub role: Role,
-    /// Whether the role holds only within the VPN.
-    #[serde(default, skip_serializing_if = "spelling::is_default")]
-    pub confined: bool,
-    /// What is received without subscribing.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub subscriptions: Vec<Template>,
-    /// Direct subscriptions get only the newest message of each topic, at most this often.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub conflate: Option<Span>,
-    /// What its members' client certificates say.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub certificate: Option<CertificatePattern>,
-    /// The issuer of its members' tokens.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub issuer: Option<String>,
-    /// What each of these claims of a token must be, or hold.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub claims: BTreeMap<String, serde_json::Value>,
+account! {
+    /// Everybody whose certificate or token fits, so that they need no `[[user]]` each.
+    pub struct Group {
+        /// What identifies it.
+        pub name: String,
+        ..Terms,
+        /// What its members' client certificates say.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub certificate: Option<CertificatePattern>,
+        /// The issuer of its members' tokens.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub issuer: Option<String>,
+        /// What each of these claims of a token must be, or hold.
+        #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+        pub claims: BTreeMap<String, serde_json::Value>,
+    }
 }
 
 /// Each field that is given must be in the certificate. A last `*` stands for any ending.
@@ -57,20 +40,6 @@ pub struct CertificatePattern {
     /// A DNS name, URI or e-mail address among the subject's alternative names.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub alternative_name: Option<String>,
-}
-
-impl Group {
-    /// What it is given.
-    pub fn terms(&self) -> Terms<'_> {
-        Terms {
-            vpn: &self.vpn,
-            acl: self.acl.as_deref(),
-            role: self.role,
-            is_confined: self.confined,
-            subscriptions: &self.subscriptions,
-            conflation: self.conflate.map(|Span(time)| time),
-        }
-    }
 }
 
 impl Resource for Group {

@@ -6,58 +6,41 @@ use serde::{Deserialize, Deserializer, Serialize};
 use topicmesh_credential::PasswordHash;
 use utoipa::ToSchema;
 
+use crate::account::account;
 use crate::subscription::is_private;
 use crate::{Invalid, Resource, ResourceKind, Span, Template, spelling};
 
 /// The most that conflation may put between two deliveries of a topic.
 pub const LONGEST_CONFLATION: Duration = Duration::from_secs(3600);
 
-/// Somebody who can log in. Names are unique across VPNs.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub struct User {
-    /// What it logs in as.
-    #[serde(deserialize_with = "spelling::name")]
-    pub name: String,
-    /// The VPN that it selects.
-    #[serde(default = "spelling::default_vpn", deserialize_with = "spelling::vpn")]
-    pub vpn: String,
-    /// The ACL profile. Without one, every topic of the VPN may be used.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub acl: Option<String>,
-    /// What may be done besides messaging.
-    #[serde(default)]
-    pub role: Role,
-    /// Whether the role holds only within the VPN.
-    #[serde(default, skip_serializing_if = "spelling::is_default")]
-    pub confined: bool,
-    /// What is received without subscribing.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub subscriptions: Vec<Template>,
-    /// Direct subscriptions get only the newest message of each topic, at most this often.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub conflate: Option<Span>,
-    /// From `topicmesh password`.
-    #[serde(default, with = "hash", skip_serializing_if = "Option::is_none")]
-    #[schema(value_type = Option<String>, write_only)]
-    pub password_hash: Option<PasswordHash>,
-    /// In a file only: the environment variable that holds the password.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[schema(ignore)]
-    pub password_env: Option<String>,
-    /// In the API only: a password, of which the broker keeps a hash.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[schema(value_type = Option<String>, write_only)]
-    pub password: Option<Password>,
-    /// Whether the password that it has on the broker stays. An export sets this instead of a hash.
-    #[serde(default, skip_serializing_if = "spelling::is_default")]
-    pub keep_password: bool,
-    /// Whether a client certificate with its name logs it in.
-    #[serde(default, skip_serializing_if = "spelling::is_default")]
-    pub certificate: bool,
-    /// The issuer whose tokens with its name log it in.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub issuer: Option<String>,
+account! {
+    /// Somebody who can log in. Names are unique across VPNs.
+    pub struct User {
+        /// What it logs in as.
+        pub name: String,
+        ..Terms,
+        /// From `topicmesh password`.
+        #[serde(default, with = "hash", skip_serializing_if = "Option::is_none")]
+        #[schema(value_type = Option<String>, write_only)]
+        pub password_hash: Option<PasswordHash>,
+        /// In a file only: the environment variable that holds the password.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        #[schema(ignore)]
+        pub password_env: Option<String>,
+        /// In the API only: a password, of which the broker keeps a hash.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        #[schema(value_type = Option<String>, write_only)]
+        pub password: Option<Password>,
+        /// Whether the password that it has on the broker stays. An export sets this instead of a hash.
+        #[serde(default, skip_serializing_if = "spelling::is_default")]
+        pub keep_password: bool,
+        /// Whether a client certificate with its name logs it in.
+        #[serde(default, skip_serializing_if = "spelling::is_default")]
+        pub certificate: bool,
+        /// The issuer whose tokens with its name log it in.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub issuer: Option<String>,
+    }
 }
 
 /// A password on its way to being hashed.
@@ -102,20 +85,6 @@ pub struct Login {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<String>)]
     pub group: Option<Arc<str>>,
-}
-
-impl User {
-    /// What it is given.
-    pub fn terms(&self) -> Terms<'_> {
-        Terms {
-            vpn: &self.vpn,
-            acl: self.acl.as_deref(),
-            role: self.role,
-            is_confined: self.confined,
-            subscriptions: &self.subscriptions,
-            conflation: self.conflate.map(|Span(time)| time),
-        }
-    }
 }
 
 impl Resource for User {
