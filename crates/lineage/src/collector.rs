@@ -1,15 +1,13 @@
 //! Where spans go, and one attempt to send them there over OTLP/HTTP.
 
-use std::error::Error;
 use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
 use percent_encoding::percent_decode_str;
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, RETRY_AFTER};
-use reqwest::redirect::Policy;
 use reqwest::{Client, Url};
-use topicmesh_tls::{ClientFiles, LoadError};
+use topicmesh_tls::{ClientFiles, LoadError, http};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_RESPONSE_BYTES: usize = 64 << 10;
@@ -79,13 +77,8 @@ impl Collector {
             _ if files.is_empty() => topicmesh_tls::trusting_nobody(),
             _ => return Err(InvalidCollector::NeedlessCa),
         };
-        // A proxy or a redirect would take the headers somewhere that nobody named.
-        let client = Client::builder()
-            .tls_backend_preconfigured(tls)
-            .no_proxy()
-            .redirect(Policy::none())
+        let client = http::client(tls)
             .timeout(TIMEOUT)
-            .user_agent(concat!("topicmesh/", env!("CARGO_PKG_VERSION")))
             .default_headers(parse_headers(headers)?)
             .build()?;
         Ok(Self { url, client })
@@ -96,7 +89,7 @@ impl Collector {
         let request = self.client.post(self.url.clone());
         let request = request.header(CONTENT_TYPE, "application/json").body(body);
         let mut response = request.send().await.map_err(|error| Failure {
-            cause: format!("no answer from {self}: {}", root_cause(error)),
+            cause: format!("no answer from {self}: {}", http::cause(error)),
             retry_after: Some(Duration::ZERO),
         })?;
         let status = response.status();
@@ -144,10 +137,4 @@ fn parse_headers(text: &str) -> Result<HeaderMap, InvalidCollector> {
     (pairs.zip(1..))
         .map(|(pair, number)| parse(pair).ok_or(InvalidCollector::Header(number)))
         .collect()
-}
-
-fn root_cause(error: reqwest::Error) -> String {
-    let error = error.without_url();
-    let causes = std::iter::successors(Some(&error as &dyn Error), |&error| error.source());
-    causes.last().unwrap_or(&error).to_string()
 }

@@ -1,6 +1,6 @@
 //! A client's side.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
 
 use rustls::client::WantsClientCert;
@@ -39,6 +39,12 @@ impl ClientFiles {
 /// For a library that must have a configuration even when it will speak no TLS.
 pub fn trusting_nobody() -> ClientConfig {
     trusting(RootCertStore::empty().into()).with_no_client_auth()
+}
+
+/// Trusts only the authorities in `text`. An error names the `file` that it was read from.
+pub fn trusting_pem(text: &str, file: Option<&Path>) -> Result<ClientConfig, LoadError> {
+    let pem = PemFile::new(file.unwrap_or(Path::new("the text given")), "a CA");
+    Ok(trusting(pem.holding(text).roots()?.into()).with_no_client_auth())
 }
 
 fn trusting(roots: Arc<RootCertStore>) -> ConfigBuilder<ClientConfig, WantsClientCert> {

@@ -4,6 +4,8 @@
 pub mod authority;
 mod client;
 mod failure;
+#[cfg(feature = "http")]
+pub mod http;
 mod pem;
 mod server;
 
@@ -11,7 +13,7 @@ use std::sync::Arc;
 
 use rustls::crypto::{CryptoProvider, ring};
 
-pub use client::{ClientFiles, trusting_nobody};
+pub use client::{ClientFiles, trusting_nobody, trusting_pem};
 pub use failure::explain;
 pub use pem::{Identity, LoadError};
 pub use server::{ClientCheck, Credentials, ServerFiles};

@@ -39,6 +39,7 @@ pub enum LoadError {
 pub(crate) struct PemFile<'a> {
     path: &'a Path,
     role: &'static str,
+    content: Option<&'a str>,
 }
 
 impl Identity {
@@ -62,7 +63,19 @@ impl Identity {
 
 impl<'a> PemFile<'a> {
     pub fn new(path: &'a Path, role: &'static str) -> Self {
-        Self { path, role }
+        Self {
+            path,
+            role,
+            content: None,
+        }
+    }
+
+    /// For one that has been read already.
+    pub fn holding(self, content: &'a str) -> Self {
+        Self {
+            content: Some(content),
+            ..self
+        }
     }
 
     pub fn fault(self, problem: impl Display) -> LoadError {
@@ -111,7 +124,10 @@ impl<'a> PemFile<'a> {
     /// The parser passes over a section whose first line has a byte order mark or an indent, which
     /// would silently lose one certificate or list of several.
     fn text(self) -> Result<String, LoadError> {
-        let bytes = fs::read(self.path).map_err(|error| self.fault(error))?;
+        let bytes = match self.content {
+            Some(text) => text.into(),
+            None => fs::read(self.path).map_err(|error| self.fault(error))?,
+        };
         let is_padding = |c: char| c.is_whitespace() || c == '\u{feff}';
         Ok(String::from_utf8_lossy(&bytes)
             .split(['\r', '\n'])
