@@ -29,6 +29,7 @@ impl Check {
             .into_diagnostic()
             .wrap_err_with(|| format!("{file} is not valid"))?;
         let mut warnings = warnings(&plan.definitions, &resources.queues, None);
+        warnings.extend(plan.definitions.webhook_warnings(None));
         if let Some(name) = &settings.openness.acl
             && !resources
                 .acls

@@ -6,6 +6,7 @@ use miette::{IntoDiagnostic, WrapErr, miette};
 use tokio::signal::unix::{SignalKind, signal};
 use topicmesh_broker::{Anonymous, Broker, Listener, Settings};
 use topicmesh_http::AdminToken;
+use topicmesh_webhook::Webhooks;
 use tracing::level_filters::LevelFilter;
 use tracing::{info, warn};
 
@@ -95,6 +96,7 @@ impl Serve {
         if let Some(file) = file {
             reload::at_start(&admin, file, resources).await?;
         }
+        let webhooks = Webhooks::start(&broker);
         match broker.anonymous() {
             open @ Anonymous::Everything => info!("{}", describe_access(open)),
             other => warn!("{}", describe_access(other)),
@@ -144,6 +146,7 @@ impl Serve {
             )),
         };
         info!("stopping");
+        webhooks.stop().await;
         drop(shards);
         info!("stopped");
         outcome

@@ -17,7 +17,7 @@ use topicmesh_broker::{
 };
 use topicmesh_http::Origin;
 use topicmesh_resource::{
-    Acl, Cache, Group, Issuer, Policy, Queue, Replay, Resources, Size, User, Vpn,
+    Acl, Cache, Group, Issuer, Policy, Queue, Replay, Resources, Size, User, Vpn, Webhook,
 };
 use topicmesh_tls::Credentials;
 
@@ -54,6 +54,8 @@ pub struct Config {
     cache: Vec<Cache>,
     #[serde(deserialize_with = "Resources::read_tables")]
     replay: Vec<Replay>,
+    #[serde(deserialize_with = "Resources::read_tables")]
+    webhook: Vec<Webhook>,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -116,7 +118,11 @@ impl Config {
         if let (Some(tracing), Some(directory)) = (&mut config.tracing, path.parent()) {
             tracing.anchor(directory);
         }
-        secrets::anchor(&mut config.issuer, path.parent().unwrap_or(path));
+        let keys = config.issuer.iter_mut().map(|it| &mut it.public_key_file);
+        let authorities = config.webhook.iter_mut().map(|it| &mut it.ca_file);
+        for file in keys.chain(authorities).flatten() {
+            *file = path.with_file_name(&file);
+        }
         Ok(config)
     }
 
@@ -153,6 +159,8 @@ impl Config {
             .user
             .iter()
             .map(|user| secrets::with_password(user, &variable));
+        let webhooks =
+            (self.webhook.iter()).map(|it| secrets::with_ca(secrets::with_secrets(it, &variable)?));
         Ok(Resources {
             vpns: self.vpn.clone(),
             acls: self.acl.clone(),
@@ -167,6 +175,7 @@ impl Config {
             policies: self.policy.clone(),
             caches: self.cache.clone(),
             replays: self.replay.clone(),
+            webhooks: webhooks.collect::<Result<_, _>>()?,
         })
     }
 

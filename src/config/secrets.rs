@@ -1,10 +1,10 @@
-//! The passwords and keys that a file points to, and keeping hashes out of its error messages.
+//! The secrets and keys that a file points to, and keeping secrets out of its error messages.
 
-use std::fs;
-use std::path::Path;
+use std::{fs, mem};
 
 use miette::{IntoDiagnostic, WrapErr, bail, miette};
-use topicmesh_resource::{Issuer, Password, User};
+use topicmesh_resource::{Issuer, Password, User, Webhook};
+use topicmesh_tls::trusting_pem;
 
 pub fn with_password(
     user: &User,
@@ -22,25 +22,66 @@ pub fn with_password(
         );
     }
     if let Some(name) = user.password_env.take() {
-        let unset = || {
-            miette!(
-                help = "set it, or give the user a `password_hash` from `topicmesh password`",
-                "user {:?}: the variable that its `password_env` names{} is not set, or is empty",
-                user.name,
-                // Anything else may be the password itself.
-                if is_usual_variable(&name) {
-                    format!(", {name},")
-                } else {
-                    String::new()
-                }
-            )
-        };
-        let password = variable(&name)
-            .filter(|it| !it.is_empty())
-            .ok_or_else(unset)?;
-        user.password = Some(Password(password));
+        let owner = format!("user {:?}", user.name);
+        let help = "set it, or give the user a `password_hash` from `topicmesh password`";
+        user.password = Some(look_up(&owner, "password_env", &name, help, variable)?);
     }
     Ok(user)
+}
+
+pub fn with_secrets(
+    webhook: &Webhook,
+    variable: impl Fn(&str) -> Option<String>,
+) -> miette::Result<Webhook> {
+    let (mut webhook, owner) = (webhook.clone(), format!("webhook {:?}", webhook.name));
+    if webhook.secrets().next().is_some() {
+        bail!(
+            help = "name a variable in `token_env`, `password_env`, `url_secret_env` or \
+                    `secret_headers_env`",
+            "{owner}: a file cannot hold a secret in the clear"
+        );
+    }
+    let help = "set it for the command that reads this file";
+    let read = |key, name: String| look_up(&owner, key, &name, help, &variable);
+    for (key, name, secret) in [
+        ("token_env", &mut webhook.token_env, &mut webhook.token),
+        (
+            "password_env",
+            &mut webhook.password_env,
+            &mut webhook.password,
+        ),
+        (
+            "url_secret_env",
+            &mut webhook.url_secret_env,
+            &mut webhook.url_secret,
+        ),
+    ] {
+        *secret = name.take().map(|name| read(key, name)).transpose()?;
+    }
+    for (header, name) in mem::take(&mut webhook.secret_headers_env) {
+        (webhook.secret_headers).insert(header, read("secret_headers_env", name)?);
+    }
+    Ok(webhook)
+}
+
+/// Reads the variable `name`, which is the value of `owner`'s `key`.
+fn look_up(
+    owner: &str,
+    key: &str,
+    name: &str,
+    help: &'static str,
+    variable: impl Fn(&str) -> Option<String>,
+) -> miette::Result<Password> {
+    let value = variable(name).filter(|it| !it.is_empty());
+    value.map(Password).ok_or_else(|| {
+        // Anything else may be the secret itself.
+        let shown = is_usual_variable(name).then(|| format!(", {name},"));
+        miette!(
+            help = help,
+            "{owner}: the variable that its `{key}` names{} is not set, or is empty",
+            shown.unwrap_or_default()
+        )
+    })
 }
 
 fn is_usual_variable(name: &str) -> bool {
@@ -48,14 +89,25 @@ fn is_usual_variable(name: &str) -> bool {
         .all(|byte| matches!(byte, b'A'..=b'Z' | b'0'..=b'9' | b'_'))
 }
 
-/// Makes the paths of keys count from the file's directory.
-pub fn anchor(issuers: &mut [Issuer], directory: &Path) {
-    for path in issuers
-        .iter_mut()
-        .filter_map(|issuer| issuer.public_key_file.as_mut())
-    {
-        *path = directory.join(&path);
+pub fn with_ca(mut webhook: Webhook) -> miette::Result<Webhook> {
+    let (file, owner) = (
+        webhook.ca_file.take(),
+        format!("webhook {:?}", webhook.name),
+    );
+    if let Some(path) = &file {
+        let unreadable = || format!("{owner}: cannot read {}", path.display());
+        webhook.ca = Some(
+            fs::read_to_string(path)
+                .into_diagnostic()
+                .wrap_err_with(unreadable)?,
+        );
     }
+    if let Some(ca) = &webhook.ca {
+        trusting_pem(ca, file.as_deref())
+            .into_diagnostic()
+            .wrap_err(owner)?;
+    }
+    Ok(webhook)
 }
 
 pub fn with_key(issuer: &Issuer) -> miette::Result<Issuer> {
@@ -99,10 +151,14 @@ fn start_of_secret(line: &str) -> Option<usize> {
     let values = line.match_indices(['=', ':']).filter_map(|(at, _)| {
         let key = line[..at].trim_end().rsplit([' ', '\t', '{', ',']).next()?;
         let key = key.to_ascii_lowercase();
-        let is_secret = ["pas", "pwd", "hash", "secret", "token"]
-            .iter()
-            .any(|it| key.contains(it));
+        let is_secret = [
+            "pas", "pwd", "hash", "secret", "token", "auth", "cookie", "api-key",
+        ]
+        .iter()
+        .any(|it| key.contains(it));
         (is_secret && key != "password_env").then_some(at + 1)
     });
-    values.chain(line.find("$argon2")).min()
+    // A URL can hold a login before its host.
+    let login = line.find("://").filter(|&at| line[at..].contains('@'));
+    values.chain(line.find("$argon2")).chain(login).min()
 }

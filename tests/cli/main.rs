@@ -10,6 +10,9 @@ mod geo;
 mod history;
 mod lineage;
 mod messaging;
+#[allow(dead_code, reason = "shared with the webhooks' tests")]
+#[path = "../../crates/webhook/tests/webhook/mock.rs"]
+mod mock;
 mod process;
 mod queues;
 mod resources;
@@ -17,3 +20,4 @@ mod serve;
 mod site;
 mod store;
 mod tls;
+mod webhooks;

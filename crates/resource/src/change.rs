@@ -59,6 +59,7 @@ pub enum ResourceKind {
     Policy,
     Cache,
     Replay,
+    Webhook,
 }
 
 impl Action {

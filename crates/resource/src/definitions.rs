@@ -1,10 +1,12 @@
 //! Every resource but the queues, as a broker stores them.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 use topicmesh_message::VpnId;
 
 use crate::{
-    Acl, Cache, DEFAULT_VPN, Group, Issuer, Policy, Replay, Resource, Resources, User, Vpn,
+    Acl, Cache, DEFAULT_VPN, Group, Issuer, Policy, Replay, Resource, Resources, User, Vpn, Webhook,
 };
 
 /// The resources that hold no messages.
@@ -22,6 +24,11 @@ pub struct Definitions {
     pub policies: Vec<Declared<Policy>>,
     pub caches: Vec<Declared<Cache>>,
     pub replays: Vec<Declared<Replay>>,
+    /// With their secrets.
+    pub webhooks: Vec<Declared<Webhook>>,
+    /// The VPN and name of each webhook whose queue has partitions. It is kept here so that whoever
+    /// follows the definitions hears when that changes.
+    pub partitioned_webhooks: BTreeSet<(String, String)>,
     /// Every VPN that there has been, numbered from 1. No number passes to another name.
     pub numbered_vpns: Vec<String>,
     /// Whether there has ever been a way to log in. Removing the last must not open the broker.
@@ -70,6 +77,7 @@ impl Definitions {
         for user in &mut users {
             user.keep_password |= user.password_hash.take().is_some();
         }
+        let webhooks = within(&self.webhooks, scope).into_iter();
         Resources {
             vpns: within(&self.vpns, scope),
             acls: within(&self.acls, scope),
@@ -80,6 +88,13 @@ impl Definitions {
             caches: within(&self.caches, scope),
             replays: within(&self.replays, scope),
             policies: within(&self.policies, scope),
+            webhooks: webhooks.map(Webhook::without_secrets).collect(),
         }
+    }
+
+    /// One sentence for each doubtful webhook that may be shown within `scope`.
+    pub fn webhook_warnings(&self, scope: Option<&str>) -> impl Iterator<Item = String> {
+        let shown = self.webhooks.iter().filter(move |it| it.0.is_within(scope));
+        shown.filter_map(|it| it.0.warning())
     }
 }

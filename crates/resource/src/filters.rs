@@ -3,6 +3,9 @@
 use serde::{Deserialize, Deserializer, Serializer};
 use topicmesh_topic::Filter;
 
+pub(crate) const MQTT_WILDCARDS: &str =
+    "`+` and `#` are MQTT's wildcards; write `*` for one level and `>` for the rest";
+
 struct Native(Filter<'static>);
 
 impl<'de> Deserialize<'de> for Native {
@@ -41,20 +44,20 @@ pub fn name_or(name: Option<&str>, topics: &[Filter<'_>]) -> String {
 
 /// What is wrong with the name and topics of a resource that stores messages.
 pub fn fault(name: Option<&str>, topics: &[Filter<'_>]) -> Option<&'static str> {
-    let is_mqtt = |it: &Filter<'_>| {
-        it.as_str()
-            .split('/')
-            .any(|level| matches!(level, "+" | "#"))
-    };
     Some(if topics.is_empty() {
         "it needs at least one filter in `topics`"
     } else if name.is_some_and(|name| !crate::Login::is_name(name)) {
         "a name has 1 to 256 bytes, no control characters, and no space at either end"
     } else if topics.iter().any(crate::subscription::is_private) {
         "topics under `#P2P/` are private to one queue or client; remove that filter"
-    } else if topics.iter().any(is_mqtt) {
-        "`+` and `#` are MQTT's wildcards; write `*` for one level and `>` for the rest"
+    } else if topics.iter().any(has_mqtt_wildcard) {
+        MQTT_WILDCARDS
     } else {
         return None;
     })
+}
+
+pub(crate) fn has_mqtt_wildcard(filter: &Filter<'_>) -> bool {
+    let mut levels = filter.as_str().split('/');
+    levels.any(|level| matches!(level, "+" | "#"))
 }

@@ -73,9 +73,14 @@ pub enum Invalid {
     )]
     Repartition { queue: String, depth: u64 },
     #[error(
-        "queue {queue:?} is the dead message queue of {user:?}; change or delete that queue first"
+        "queue {queue:?} {} {user:?}; change or delete that {kind} first",
+        if *.kind == ResourceKind::Queue { "is the dead message queue of" } else { "feeds the webhook" }
     )]
-    InUse { queue: String, user: String },
+    InUse {
+        queue: String,
+        kind: ResourceKind,
+        user: String,
+    },
     #[error("queue \"#DEAD_MSG_QUEUE\" always exists; purge it instead")]
     Permanent,
 }

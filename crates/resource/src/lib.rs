@@ -20,6 +20,7 @@ pub mod filters;
 mod group;
 mod invalid;
 mod issuer;
+mod location;
 mod name;
 mod plan;
 mod policy;
@@ -34,6 +35,7 @@ mod trace;
 mod user;
 mod view;
 mod vpn;
+mod webhook;
 
 pub use acl::{Acl, Network, Rule, Stance};
 pub use cache::Cache;
@@ -43,6 +45,7 @@ pub use explanation::{Explanation, Receiver, ReceiverKind};
 pub use group::{CertificatePattern, Group};
 pub use invalid::Invalid;
 pub use issuer::Issuer;
+pub use location::{Location, Unfillable};
 pub use name::{DEAD_MESSAGE_QUEUE, DEFAULT_VPN, check_queue_name};
 pub use plan::{Existing, ExistingQueue, Manner, Plan, check_deletion, plan};
 pub use policy::Policy;
@@ -59,3 +62,4 @@ pub use view::{
     Replayed, StoredMessage, Uncached,
 };
 pub use vpn::Vpn;
+pub use webhook::{Method, Webhook};

@@ -2,7 +2,9 @@ use serde::{Deserialize, Deserializer, Serialize};
 use utoipa::ToSchema;
 
 use crate::spelling::checked;
-use crate::{Acl, Cache, Group, Invalid, Issuer, Policy, Queue, Replay, ResourceKind, User, Vpn};
+use crate::{
+    Acl, Cache, Group, Invalid, Issuer, Policy, Queue, Replay, ResourceKind, User, Vpn, Webhook,
+};
 
 /// What the `[[...]]` tables of a file declare.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -63,6 +65,12 @@ pub struct Resources {
         skip_serializing_if = "Vec::is_empty"
     )]
     pub replays: Vec<Replay>,
+    #[serde(
+        rename = "webhook",
+        deserialize_with = "checked",
+        skip_serializing_if = "Vec::is_empty"
+    )]
+    pub webhooks: Vec<Webhook>,
 }
 
 /// One `[[...]]` table.

@@ -43,7 +43,7 @@ account! {
     }
 }
 
-/// A password on its way to being hashed.
+/// A password on its way to being hashed, or a secret that a webhook sends.
 #[derive(Clone, PartialEq, Eq, Hash, Serialize)]
 pub struct Password(pub String);
 

@@ -4,8 +4,9 @@ mod lists;
 mod queues;
 mod references;
 mod stores;
+mod webhooks;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use topicmesh_message::VpnId;
@@ -84,11 +85,15 @@ pub fn plan(
         policies: planner.ordered_list(&old.policies, &wanted.policies)?,
         caches: planner.caches(existing, &wanted.caches)?,
         replays: planner.stores(existing, &old.replays, &wanted.replays)?,
+        webhooks: planner.webhooks(&old.webhooks, &wanted.webhooks)?,
+        partitioned_webhooks: BTreeSet::new(),
         numbered_vpns: old.numbered_vpns.clone(),
         is_secured: old.is_secured || !wanted.users.is_empty() || !wanted.issuers.is_empty(),
     };
     planner.check_shared_profiles(&after)?;
-    let queues = planner.queues(&existing.queues, &wanted.queues)?;
+    let unmentioned = webhooks::unmentioned(&after.webhooks, &wanted.webhooks);
+    let queues = planner.queues(&existing.queues, &wanted.queues, &unmentioned)?;
+    after.partitioned_webhooks = webhooks::partitioned(&after.webhooks, &queues);
     let residents = references::check(&after, &queues)?;
     after.vpns.retain(|(vpn, source)| {
         let is_wanted = wanted.vpns.iter().any(|it| it.name == vpn.name);
@@ -115,11 +120,20 @@ pub fn check_deletion(existing: &Existing<'_>, queue: &Queue) -> Result<(), Inva
     if queue.name == DEAD_MESSAGE_QUEUE {
         return Err(Invalid::Permanent);
     }
+    let mut webhooks = existing.definitions.webhooks.iter().map(|it| &it.0);
+    if let Some(webhook) = webhooks.find(|it| it.vpn == queue.vpn && it.queue == queue.name) {
+        return Err(Invalid::InUse {
+            queue: queue.name.clone(),
+            kind: ResourceKind::Webhook,
+            user: webhook.name.clone(),
+        });
+    }
     let mut others = existing.queues.iter().map(|old| old.queue);
     let name = Some(&queue.name);
     match others.find(|it| it.vpn == queue.vpn && it.dead_message_queue.as_ref() == name) {
         Some(user) => Err(Invalid::InUse {
             queue: queue.name.clone(),
+            kind: ResourceKind::Queue,
             user: user.name.clone(),
         }),
         None => Ok(()),

@@ -3,17 +3,18 @@
 use std::collections::{BTreeMap, HashSet};
 
 use super::{ExistingQueue, Planner};
-use crate::{Action, DEAD_MESSAGE_QUEUE, Invalid, Queue, Resource, ResourceKind};
+use crate::{Action, DEAD_MESSAGE_QUEUE, Invalid, Queue, Resource, ResourceKind, Webhook};
 
 /// By VPN and name.
 type ByName<'a, T> = BTreeMap<(&'a str, &'a str), T>;
 
 impl Planner<'_> {
-    /// Returns the queues that administrators will have afterwards.
+    /// Returns the queues that administrators will have afterwards. Those of `webhooks` stay.
     pub(super) fn queues<'a>(
         &mut self,
         existing: &[ExistingQueue<'a>],
         wanted: &'a [Queue],
+        webhooks: &[&'a Webhook],
     ) -> Result<Vec<&'a Queue>, Invalid> {
         let mut unwanted: ByName<'_, _> =
             existing.iter().map(|old| (key(old.queue), *old)).collect();
@@ -33,7 +34,8 @@ impl Planner<'_> {
                 self.put(Some(old), Queue::dead_message_queue(&old.queue.vpn))?;
             }
         }
-        after.extend(self.remove(unwanted).into_iter().map(|old| (key(old), old)));
+        let staying = self.remove(unwanted, webhooks);
+        after.extend(staying.into_iter().map(|old| (key(old), old)));
         check_dead_message_queues(&after)?;
         Ok(after.into_values().collect())
     }
@@ -67,7 +69,11 @@ impl Planner<'_> {
     }
 
     /// Deletes the queues that should go, and returns the others.
-    fn remove<'a>(&mut self, unwanted: ByName<'a, ExistingQueue<'a>>) -> Vec<&'a Queue> {
+    fn remove<'a>(
+        &mut self,
+        unwanted: ByName<'a, ExistingQueue<'a>>,
+        webhooks: &[&'a Webhook],
+    ) -> Vec<&'a Queue> {
         let (mut going, staying): (ByName<'_, _>, ByName<'_, _>) =
             unwanted.into_iter().partition(|(_, old)| self.removes(old));
         let mut staying: Vec<_> = staying.values().map(|old| old.queue).collect();
@@ -81,6 +87,13 @@ impl Planner<'_> {
             );
             self.report(Action::Keep { reason }, old.queue);
             staying.push(old.queue);
+        }
+        for webhook in webhooks {
+            if let Some(old) = going.remove(&(&webhook.vpn, &webhook.queue)) {
+                let reason = format!("it feeds the webhook {:?}", webhook.name);
+                self.report(Action::Keep { reason }, old.queue);
+                staying.push(old.queue);
+            }
         }
         // A queue that stays keeps its dead message queue, which then keeps its own.
         let mut users = staying.clone();

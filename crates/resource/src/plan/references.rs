@@ -17,6 +17,10 @@ pub(super) fn check_resolved(wanted: &Resources) -> Result<(), Invalid> {
         let why = "only a file can have `public_key_file`; send `public_key`";
         issuer.refuse(issuer.public_key_file.as_ref().map(|_| why))?;
     }
+    for webhook in &wanted.webhooks {
+        let why = "only a file can have `ca_file` or a key that ends in `_env`; send what it holds";
+        webhook.refuse((webhook.has_variables() || webhook.ca_file.is_some()).then_some(why))?;
+    }
     Ok(())
 }
 
@@ -47,6 +51,12 @@ pub(super) fn check(
         known.add_account(group, &group.acl, &group.issuer)?;
     }
     queues.iter().try_for_each(|&queue| known.add(queue))?;
+    for webhook in all(&after.webhooks) {
+        known.add(webhook)?;
+        if webhook.queue != DEAD_MESSAGE_QUEUE {
+            known.require(webhook, ResourceKind::Queue, &webhook.queue)?;
+        }
+    }
     Ok(known.residents)
 }
 
@@ -80,20 +90,27 @@ impl<'a> Known<'a> {
     ) -> Result<(), Invalid> {
         self.add(account)?;
         for (kind, name) in [(ResourceKind::Acl, acl), (ResourceKind::Issuer, issuer)] {
-            if let Some(name) = name
-                && !self
-                    .resources
-                    .contains(&(kind, account.vpn(), name.clone()))
-            {
-                return Err(Invalid::Dangling {
-                    kind: T::KIND,
-                    name: account.name(),
-                    vpn: account.vpn().into(),
-                    missing_kind: kind,
-                    missing: name.clone(),
-                });
-            }
+            name.iter()
+                .try_for_each(|name| self.require(account, kind, name))?;
         }
         Ok(())
+    }
+
+    fn require<T: Resource>(
+        &self,
+        by: &'a T,
+        kind: ResourceKind,
+        name: &str,
+    ) -> Result<(), Invalid> {
+        if self.resources.contains(&(kind, by.vpn(), name.into())) {
+            return Ok(());
+        }
+        Err(Invalid::Dangling {
+            kind: T::KIND,
+            name: by.name(),
+            vpn: by.vpn().into(),
+            missing_kind: kind,
+            missing: name.into(),
+        })
     }
 }

@@ -5,6 +5,7 @@ mod planning;
 mod reading;
 mod stores;
 mod views;
+mod webhooks;
 
 use topicmesh_resource::Resources;
 

@@ -173,7 +173,11 @@ fn a_dead_message_queue_must_exist_afterwards() {
     let (queue, user) = ("d".into(), "a".into());
     assert_eq!(
         check_deletion(&broker.existing(), &Queue::named("d")),
-        Err(Invalid::InUse { queue, user })
+        Err(Invalid::InUse {
+            queue,
+            kind: topicmesh_resource::ResourceKind::Queue,
+            user
+        })
     );
     assert_eq!(
         check_deletion(&broker.existing(), &Queue::named("a")),

@@ -7,9 +7,10 @@ use topicmesh_access::warnings;
 use topicmesh_message::VpnId;
 use topicmesh_resource::{
     self as resource, Action, Applied, Cache, Existing, ExistingQueue, Manner, Plan, QueueKind,
-    Resource, ResourceKind, Resources, Role, Source,
+    Resource, ResourceKind, Resources, Role, Source, Webhook,
 };
 use topicmesh_spool::{Queue, QueueId};
+use topicmesh_tls::trusting_pem;
 
 use super::{Admin, AdminError, Result};
 use crate::ending::Ending;
@@ -25,6 +26,7 @@ impl Admin {
         dry_run: bool,
     ) -> Result<Applied> {
         self.require(Role::Admin)?;
+        wanted.webhooks.iter().try_for_each(check_ca)?;
         self.hash_passwords(&mut wanted).await?;
         self.run(move |admin, engine, round| {
             let scope = admin.rights.scope();
@@ -40,9 +42,11 @@ impl Admin {
                 Err(error) => return Ok(Err(error)),
             };
             let queues = queues_concerned(&wanted, &engine.existing(), &plan);
+            let mut warnings = warnings(&plan.definitions, &queues, scope);
+            warnings.extend(plan.definitions.webhook_warnings(scope));
             let applied = Applied {
                 changes: plan.changes.clone(),
-                warnings: warnings(&plan.definitions, &queues, scope),
+                warnings,
             };
             Ok(match dry_run {
                 true => Ok(applied),
@@ -179,6 +183,12 @@ impl Admin {
         }
         Ok(Ok(()))
     }
+}
+
+fn check_ca(webhook: &Webhook) -> Result<()> {
+    let is_unusable = (webhook.ca.as_ref()).is_some_and(|ca| trusting_pem(ca, None).is_err());
+    Ok(webhook
+        .refuse(is_unusable.then_some("its `ca` must be one or more certificates, as PEM"))?)
 }
 
 /// The queues that are wanted, and those that stay beside an ACL profile that is.
