@@ -43,7 +43,7 @@ expect() {
 # shellcheck disable=SC2034 # The caller reads these.
 serve() {
     rm -f "$work/broker.log"
-    "$1" serve --mqtt 127.0.0.1:0 --http 127.0.0.1:0 --data-dir "$2" --log-level info \
+    "$1" serve --mqtt 127.0.0.1:0 --amqp 127.0.0.1:0 --http 127.0.0.1:0 --data-dir "$2" --log-level info \
         2>"$work/broker.log" &
     broker_pid=$!
     wait_for "listening for HTTP" "$work/broker.log"

@@ -278,7 +278,7 @@ def serve(binary: Path) -> Iterator[int]:
             "--data-dir",
             str(data),
         ]
-        command += ["--mqtt", "127.0.0.1:0", "--http", "127.0.0.1:0"]
+        command += ["--mqtt", "127.0.0.1:0", "--amqp", "127.0.0.1:0", "--http", "127.0.0.1:0"]
         with (
             log.open("wb") as stderr,
             subprocess.Popen(command, stderr=stderr) as broker,

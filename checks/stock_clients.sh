@@ -128,7 +128,7 @@ start_tls() {
     printf '%s\n' '[tls]' 'certificate = "server.pem"' 'key = "server.key"' "$@" >"$tls/broker.toml"
     rm -f "$work/broker.log"
     "$broker" serve --config "$tls/broker.toml" --data-dir "$work/data" --allow-anonymous --log-level info \
-        --mqtt 127.0.0.1:0 --http 127.0.0.1:0 --mqtts 127.0.0.1:0 --https 127.0.0.1:0 2>"$work/broker.log" &
+        --mqtt 127.0.0.1:0 --amqp 127.0.0.1:0 --http 127.0.0.1:0 --mqtts 127.0.0.1:0 --https 127.0.0.1:0 2>"$work/broker.log" &
     broker_pid=$!
     wait_for "listening for HTTPS" "$work/broker.log"
     mqtts_port=$(sed -n 's/.*listening for MQTTS on 127.0.0.1://p' "$work/broker.log")

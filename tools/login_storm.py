@@ -140,7 +140,7 @@ def main(binary: str, users: Path) -> None:
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     with tempfile.TemporaryDirectory() as work, Path(work, "log").open("w") as log:
         serve = [binary, "serve", "--config", str(users), "--data-dir", f"{work}/data"]
-        listeners = ["--mqtt", "127.0.0.1:0", "--http", "127.0.0.1:0"]
+        listeners = ["--mqtt", "127.0.0.1:0", "--amqp", "127.0.0.1:0", "--http", "127.0.0.1:0"]
         with subprocess.Popen(serve + listeners, stderr=log) as broker:
             try:
                 while not (found := re.search(r"MQTT on .*:(\d+)\n", Path(log.name).read_text())):

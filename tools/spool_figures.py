@@ -46,7 +46,7 @@ class Broker:
 
     def start(self) -> None:
         """Returns once it listens."""
-        ports = ["--mqtt", "127.0.0.1:0", "--http", "127.0.0.1:0"]
+        ports = ["--mqtt", "127.0.0.1:0", "--amqp", "127.0.0.1:0", "--http", "127.0.0.1:0"]
         command = [self.binary, "serve", "--config", "broker.toml", *ports]
         log = self.folder / "log"
         with log.open("w") as output:

@@ -27,12 +27,18 @@ pub struct Serve {
     /// Where to listen for MQTT [default: 127.0.0.1:1883]
     #[arg(long, value_name = "ADDR")]
     mqtt: Option<Address>,
+    /// Where to listen for AMQP 1.0 [default: 127.0.0.1:5672]
+    #[arg(long, value_name = "ADDR")]
+    amqp: Option<Address>,
     /// Where to listen for HTTP and WebSocket [default: 127.0.0.1:8080]
     #[arg(long, value_name = "ADDR")]
     http: Option<Address>,
     /// Where to listen for MQTT over TLS, with the files under `[tls]`.
     #[arg(long, value_name = "ADDR")]
     mqtts: Option<Address>,
+    /// Where to listen for AMQP 1.0 over TLS, with the files under `[tls]`.
+    #[arg(long, value_name = "ADDR")]
+    amqps: Option<Address>,
     /// Where to listen for HTTP and WebSocket over TLS, with the files under `[tls]`.
     #[arg(long, value_name = "ADDR")]
     https: Option<Address>,
@@ -53,6 +59,7 @@ impl Serve {
     pub async fn run(self) -> miette::Result<()> {
         let config = self.config()?;
         let mqtt = bind("mqtt", config.listen.mqtt.0)?;
+        let amqp = bind("amqp", config.listen.amqp.0)?;
         let http = bind("http", config.listen.http.0)?;
         let (credentials, resources) = (config.credentials()?, config.resources()?);
         let settings = Settings {
@@ -65,6 +72,7 @@ impl Serve {
                 .transpose()
         };
         let mqtts = bind_tls("mqtts", config.listen.mqtts)?;
+        let amqps = bind_tls("amqps", config.listen.amqps)?;
         let https = bind_tls("https", config.listen.https)?;
         let _log = logging::start(self.log_level);
         let catch = |kind| {
@@ -101,26 +109,29 @@ impl Serve {
             open @ Anonymous::Everything => info!("{}", describe_access(open)),
             other => warn!("{}", describe_access(other)),
         }
-        if settings.is_secured
-            && !(config.listen.mqtt.is_loopback() && config.listen.http.is_loopback())
-        {
+        if settings.is_secured && !config.listen.plain().all(Address::is_loopback) {
             warn!(
-                "`mqtt` and `http` are not encrypted, so passwords and tokens cross the network \
-                 in the clear; use `mqtts` and `https` off loopback"
+                "`mqtt`, `amqp` and `http` are not encrypted, so passwords and tokens cross the \
+                 network in the clear; use `mqtts`, `amqps` and `https` off loopback"
             );
         }
         if let Some(tracing) = &settings.tracing {
             info!("exporting spans to {}", tracing.collector);
         }
         info!("listening for MQTT on {}", mqtt.address());
+        info!("listening for AMQP on {}", amqp.address());
         info!("listening for HTTP on {}", http.address());
-        for (protocol, listener) in [("MQTTS", &mqtts), ("HTTPS", &https)] {
+        for (protocol, listener) in [("MQTTS", &mqtts), ("AMQPS", &amqps), ("HTTPS", &https)] {
             if let Some(listener) = listener {
                 info!("listening for {protocol} on {}", listener.address());
             }
         }
         let serving_mqtts = async {
             broker.serve_mqtt(mqtts?).await;
+            Some(())
+        };
+        let serving_amqps = async {
+            broker.serve_amqp(amqps?).await;
             Some(())
         };
         let http = [http].into_iter().chain(https);
@@ -136,6 +147,8 @@ impl Serve {
         let outcome = tokio::select! {
             () = broker.serve_mqtt(mqtt) => Ok(()),
             Some(()) = serving_mqtts => Ok(()),
+            () = broker.serve_amqp(amqp) => Ok(()),
+            Some(()) = serving_amqps => Ok(()),
             () = topicmesh_http::serve(http, broker.clone(), origins, token) => Ok(()),
             () = reloading => Ok(()),
             _ = terminate.recv() => Ok(()),
@@ -160,6 +173,8 @@ impl Serve {
             .transpose()?
             .unwrap_or_default();
         config.listen.mqtt = self.mqtt.unwrap_or(config.listen.mqtt);
+        config.listen.amqp = self.amqp.unwrap_or(config.listen.amqp);
+        config.listen.amqps = self.amqps.or(config.listen.amqps);
         config.listen.http = self.http.unwrap_or(config.listen.http);
         config.listen.mqtts = self.mqtts.or(config.listen.mqtts);
         config.listen.https = self.https.or(config.listen.https);

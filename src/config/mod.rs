@@ -74,9 +74,13 @@ pub struct Listen {
     #[serde(deserialize_with = "values::parse")]
     pub mqtt: Address,
     #[serde(deserialize_with = "values::parse")]
+    pub amqp: Address,
+    #[serde(deserialize_with = "values::parse")]
     pub http: Address,
     #[serde(deserialize_with = "values::parse_some")]
     pub mqtts: Option<Address>,
+    #[serde(deserialize_with = "values::parse_some")]
+    pub amqps: Option<Address>,
     #[serde(deserialize_with = "values::parse_some")]
     pub https: Option<Address>,
     allowed_origins: Vec<Parsed<Origin>>,
@@ -101,8 +105,10 @@ impl Default for Listen {
     fn default() -> Self {
         Self {
             mqtt: Address(([127, 0, 0, 1], 1883).into()),
+            amqp: Address(([127, 0, 0, 1], 5672).into()),
             http: Address(([127, 0, 0, 1], 8080).into()),
             mqtts: None,
+            amqps: None,
             https: None,
             allowed_origins: Vec::new(),
         }
@@ -128,19 +134,18 @@ impl Config {
 
     /// Reads the files under `[tls]`, which there are if and only if a listener needs them.
     pub fn credentials(&self) -> miette::Result<Option<Arc<Credentials>>> {
-        match (&self.tls, self.listen.mqtts.or(self.listen.https)) {
+        match (&self.tls, self.listen.encrypted().next()) {
             (None, None) => Ok(None),
             (Some(Tls(files)), Some(_)) => Ok(Some(
                 Credentials::load(files.clone()).into_diagnostic()?.into(),
             )),
             (Some(_), None) => bail!(
-                help =
-                    "add `mqtts = \"0.0.0.0:8883\"` or `https = \"0.0.0.0:8443\"` under [listen]",
-                "[tls] is set, but no listener uses it: `mqtt` and `http` are never encrypted"
+                help = "add `mqtts = \"0.0.0.0:8883\"`, `amqps = \"0.0.0.0:5671\"` or `https = \"0.0.0.0:8443\"` under [listen]",
+                "[tls] is set, but no listener uses it: `mqtt`, `amqp` and `http` are never encrypted"
             ),
             (None, Some(_)) => bail!(
                 help = "name `certificate` and `key` under [tls]; `topicmesh cert` can make them",
-                "`mqtts` and `https` need a certificate, and there is no [tls] table"
+                "`mqtts`, `amqps` and `https` need a certificate, and there is no [tls] table"
             ),
         }
     }
@@ -213,11 +218,8 @@ impl Config {
     }
 
     fn anonymous(&self) -> Anonymous {
-        let is_local = [self.listen.mqtt, self.listen.http]
-            .iter()
-            .chain(&self.listen.mqtts)
-            .chain(&self.listen.https)
-            .all(Address::is_loopback);
+        let is_local =
+            (self.listen.plain().chain(self.listen.encrypted())).all(Address::is_loopback);
         match (self.node.allow_anonymous, is_local) {
             (None | Some(true), true) => Anonymous::Everything,
             (Some(true), false) => Anonymous::Messaging,
@@ -240,6 +242,16 @@ pub fn describe_access(anonymous: Anonymous) -> &'static str {
 }
 
 impl Listen {
+    pub fn plain(&self) -> impl Iterator<Item = &Address> {
+        [&self.mqtt, &self.amqp, &self.http].into_iter()
+    }
+
+    fn encrypted(&self) -> impl Iterator<Item = &Address> {
+        [&self.mqtts, &self.amqps, &self.https]
+            .into_iter()
+            .flatten()
+    }
+
     pub fn allowed_origins(&self) -> Vec<Origin> {
         self.allowed_origins
             .iter()

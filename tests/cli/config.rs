@@ -118,6 +118,8 @@ fn a_mistake_gives_one_message_with_its_line_and_column() {
         "serve",
         "--mqtt",
         "127.0.0.1:0",
+        "--amqp",
+        "127.0.0.1:0",
         "--http",
         "127.0.0.1:0",
         "--config",
@@ -152,6 +154,7 @@ fn any_listener_off_loopback_turns_anonymous_access_off_unless_it_is_asked_for()
         ("", "allow_anonymous = false", "anonymous access is off"),
         ("mqtt = \"0.0.0.0:1883\"", "", "--allow-anonymous"),
         ("http = \"[::]:8080\"", "", "--allow-anonymous"),
+        ("amqp = \"0.0.0.0:5672\"", "", "--allow-anonymous"),
         (
             "mqtt = \"0.0.0.0:1883\"",
             "allow_anonymous = true",

@@ -44,7 +44,15 @@ impl Broker {
     /// Adds `arguments` to those of `serve`.
     pub fn start_with(arguments: &[&str]) -> Self {
         let data = TempDir::new().unwrap();
-        let mut serve = topicmesh(&["serve", "--mqtt", "127.0.0.1:0", "--http", "127.0.0.1:0"]);
+        let mut serve = topicmesh(&[
+            "serve",
+            "--mqtt",
+            "127.0.0.1:0",
+            "--amqp",
+            "127.0.0.1:0",
+            "--http",
+            "127.0.0.1:0",
+        ]);
         let mut process = Process::spawn(serve.arg("--data-dir").arg(data.path()).args(arguments));
         let (mqtt, http) = (process.listening_for("MQTT"), process.listening_for("HTTP"));
         Self {

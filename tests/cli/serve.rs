@@ -45,8 +45,19 @@ fn a_taken_port_gives_one_message_with_the_fix() {
         TempDir::new().unwrap(),
     );
     let taken = holder.local_addr().unwrap().to_string();
-    for (clashing, free) in [("--mqtt", "--http"), ("--http", "--mqtt")] {
-        let mut command = topicmesh(&["serve", clashing, &taken, free, "127.0.0.1:0"]);
+    let listeners = ["--mqtt", "--amqp", "--http"];
+    for clashing in listeners {
+        let mut command = topicmesh(&["serve"]);
+        for listener in listeners {
+            command.args([
+                listener,
+                if listener == clashing {
+                    &taken
+                } else {
+                    "127.0.0.1:0"
+                },
+            ]);
+        }
         let outcome = Process::spawn(command.arg("--data-dir").arg(data.path())).finish();
         assert!(outcome.stderr.trim().lines().count() <= 2, "{outcome:#?}");
         outcome.failed_saying(&[&taken, "in use", clashing]);

@@ -44,7 +44,15 @@ impl Site {
     }
 
     pub fn spawn_serve(&self, arguments: &[&str]) -> Process {
-        let mut serve = self.command(&["serve", "--mqtt", "127.0.0.1:0", "--http", "127.0.0.1:0"]);
+        let mut serve = self.command(&[
+            "serve",
+            "--mqtt",
+            "127.0.0.1:0",
+            "--amqp",
+            "127.0.0.1:0",
+            "--http",
+            "127.0.0.1:0",
+        ]);
         Process::spawn(serve.args(arguments))
     }
 

@@ -51,12 +51,14 @@ pub enum StartError {
     Io(#[from] io::Error),
 }
 
-/// What carries MQTT on a connection.
+/// What a connection carries.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Transport {
-    /// Nothing but TCP, or TLS over it.
+    /// MQTT, over nothing but TCP or TLS.
     Tcp,
-    /// WebSocket frames, after a finished handshake.
+    /// AMQP, likewise.
+    Amqp,
+    /// MQTT in WebSocket frames, after a finished handshake.
     WebSocket {
         /// What was read from the socket beyond the handshake.
         early_bytes: Vec<u8>,
@@ -116,17 +118,26 @@ impl Broker {
 
     /// Serves MQTT on every connection that `listener` accepts, until the future is dropped.
     pub async fn serve_mqtt(&self, listener: Listener) {
+        self.serve(listener, Transport::Tcp).await;
+    }
+
+    /// The same for AMQP 1.0.
+    pub async fn serve_amqp(&self, listener: Listener) {
+        self.serve(listener, Transport::Amqp).await;
+    }
+
+    async fn serve(&self, listener: Listener, transport: Transport) {
         loop {
             let (stream, peer) = listener.accept(self).await;
             if let Some(tls) = listener.handshaker() {
-                let broker = self.clone();
+                let (broker, transport) = (self.clone(), transport.clone());
                 tokio::spawn(async move {
                     let stream = tls.shake_hands(stream, peer, &broker).await?;
-                    broker.attach(Wire::secure(stream).ok()?, peer, Transport::Tcp);
+                    broker.attach(Wire::secure(stream).ok()?, peer, transport);
                     Some(())
                 });
             } else if let Ok(wire) = Wire::plain(stream) {
-                self.attach(wire, peer, Transport::Tcp);
+                self.attach(wire, peer, transport.clone());
             }
         }
     }

@@ -10,7 +10,12 @@ use crate::admission::Refusal;
 use crate::clearance::Clearance;
 use crate::conflation::Conflation;
 use crate::encoder::Encoder;
+use crate::ending::Ending;
+use crate::events::Subject;
+use crate::guaranteed::Request;
+use crate::mqtt::Will;
 use crate::outlet::Outlet;
+use crate::turn::Turn;
 use crate::window::Window;
 
 /// The longest client id, in bytes. Escaped, it still fits a `#LOG` topic.
@@ -104,6 +109,34 @@ impl Client {
         (self.vpn, self.user.clone(), self.name.clone())
     }
 
+    /// Tells the spool that it can take more, if the spool has anything for it.
+    pub fn offer_credit(self: &Arc<Self>, turn: &mut Turn<'_>) {
+        if self.spool.has_flows.load(SeqCst) {
+            turn.submission().tell(self, Request::Credit);
+        }
+    }
+
+    /// Takes a client without direct subscriptions out of the routes, by way of the spool if that knows it.
+    pub fn leave(
+        self: &Arc<Self>,
+        ending: &Ending,
+        expiry: u32,
+        will: Option<Box<Will>>,
+        turn: &mut Turn<'_>,
+    ) {
+        if self.dialect != Dialect::Guest {
+            turn.node
+                .announce("CLIENT_DISCONNECTED", Subject::Client(self), ending);
+        }
+        self.spool.has_left.store(true, SeqCst);
+        if self.spool.is_known.load(SeqCst) {
+            turn.submission().ask(self, Request::Close { expiry, will });
+            turn.flush();
+        } else {
+            turn.node.remove_client(self);
+        }
+    }
+
     /// Whether its socket is too far behind for messages that could wait.
     #[inline]
     pub fn is_congested(&self) -> bool {
@@ -126,10 +159,15 @@ impl SpoolTies {
         self.unanswered.fetch_sub(1, SeqCst) == 1 && self.is_parked.swap(false, SeqCst)
     }
 
-    /// Says whether anything is unanswered, in which case a nudge comes once nothing is.
-    pub fn park(&self) -> bool {
-        self.is_parked.store(true, SeqCst);
-        self.is_waiting()
+    /// Whether a connection that `awaits` the spool must go on doing so. It is then nudged once
+    /// nothing is unanswered.
+    #[inline]
+    pub fn holds_up(&self, awaits: &mut bool) -> bool {
+        *awaits = *awaits && self.is_waiting() && {
+            self.is_parked.store(true, SeqCst);
+            self.is_waiting()
+        };
+        *awaits
     }
 }
 

@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 use crate::broker::Transport;
 use crate::ending::Ending;
 use crate::inlet::{Inlet, Space, websocket};
-use crate::mqtt::{Progress, Protocol};
 use crate::outlet::Outlet;
+use crate::protocol::{Progress, Protocol};
 use crate::turn::Turn;
 
 /// Once told to end, a connection is still read for this long if bytes keep coming.
@@ -39,9 +39,9 @@ pub enum Next {
 impl Connection {
     pub fn new(outlet: Outlet, transport: Transport, turn: &Turn<'_>) -> Self {
         Self {
+            protocol: Some(Protocol::new(&transport, &outlet)),
             outlet: Arc::new(outlet),
             inlet: Inlet::new(transport),
-            protocol: Some(Protocol::default()),
             is_parked: false,
             peer_closed: false,
             last_heard: turn.now,
@@ -67,25 +67,19 @@ impl Connection {
     /// When [`ring`](Self::ring) is due.
     #[inline]
     pub fn alarm(&self) -> Option<Instant> {
-        let release = self.holder().and_then(Protocol::release_at);
-        self.deadline().into_iter().chain(release).min()
+        let own = self.protocol.as_ref().and_then(Protocol::alarm);
+        self.deadline().into_iter().chain(own).min()
     }
 
     /// Does whatever is due.
     pub fn ring(&mut self, turn: &mut Turn<'_>) -> Next {
-        if let Some(protocol) = self.holder() {
-            protocol.release(turn);
+        if let Some(protocol) = &mut self.protocol {
+            protocol.ring(turn);
         }
         match self.deadline() {
             Some(deadline) if deadline <= turn.now => self.expire(turn),
             _ => Next::Wait,
         }
-    }
-
-    /// The protocol, if conflation is holding something back for it.
-    #[inline]
-    fn holder(&self) -> Option<&Protocol> {
-        self.protocol.as_ref().filter(|_| self.outlet.is_holding())
     }
 
     /// Prepares for a read after another part of the broker has asked for one.
@@ -167,7 +161,7 @@ impl Connection {
             Some(protocol) if protocol.expires_at().is_some_and(|end| end <= turn.now) => {
                 Ending::TokenExpired
             }
-            Some(_) => Ending::KeepAliveTimeout,
+            Some(protocol) => protocol.timeout(),
         };
         self.end(&self.outlet.ending().unwrap_or(timeout), turn)
     }

@@ -9,7 +9,7 @@ use bumpalo::Bump;
 use topicmesh_lineage::sample_of;
 use topicmesh_message::{Message, Mode, Retention};
 use topicmesh_mqtt::{QoS, Receipt, Scratch};
-use topicmesh_spool::Outcome;
+use topicmesh_spool::{Millis, Outcome};
 use topicmesh_topic::Topic;
 
 use crate::broadcast::{self, Broadcasts};
@@ -44,7 +44,7 @@ pub struct Handover<'a, 'b, const TRACED: bool> {
     pub egress: &'a mut Egress,
     pub output: Output<'a>,
     pub scratch: &'a mut Scratch,
-    submission: &'a mut Submission,
+    pub submission: &'a mut Submission,
     broadcasts: &'a mut Broadcasts<'b>,
     pub screen: Option<Screen>,
     /// How many messages did not pass it, and the topic of the last.
@@ -55,6 +55,8 @@ pub struct Handover<'a, 'b, const TRACED: bool> {
     pub replaced: u64,
     /// Read from the clock only for a client that conflates.
     pub began: Option<Instant>,
+    /// Read from the clock only for an AMQP client.
+    pub time_of_day: Option<Millis>,
 }
 
 /// What the subscriptions that attracted a run come to.
@@ -106,6 +108,7 @@ impl Courier {
                 too_slow: 0,
                 replaced: 0,
                 began: None,
+                time_of_day: None,
             };
             handover.run(items, parcels, messages, &mut self.subscription_ids);
             handover.report();
@@ -205,6 +208,7 @@ impl<'a, const TRACED: bool> Handover<'a, '_, TRACED> {
             }
         }
         self.send_plain(messages, plain);
+        self.send_frames();
         match self.egress.conflation {
             None => self.output.send(),
             Some(_) => self.finish_conflating(),
@@ -329,14 +333,12 @@ impl<'a, const TRACED: bool> Handover<'a, '_, TRACED> {
 
     #[inline]
     pub fn trace_sent(&mut self, message: &Message<'_>, receipt: Option<Receipt>) {
-        if TRACED && let Some(tracer) = &self.node.tracer {
-            tracer.deliver(
-                self.node,
-                self.client,
-                message,
-                receipt,
-                &mut self.egress.window,
-            );
+        if TRACED
+            && let Some(tracer) = &self.node.tracer
+            && let Some(span) = tracer.deliver(self.node, self.client, message, receipt.is_some())
+            && let Some(receipt) = receipt
+        {
+            self.egress.window.trace(receipt.id, span);
         }
     }
 
@@ -382,7 +384,7 @@ impl<'a, const TRACED: bool> Handover<'a, '_, TRACED> {
         report(
             TOO_LARGE,
             self.too_large,
-            "they exceed the client's Maximum Packet Size",
+            "they exceed the client's Maximum Packet Size or max-message-size",
         );
         report(TOO_SLOW, self.too_slow, "the subscriber is too far behind");
     }

@@ -1,13 +1,17 @@
 //! The form in which each kind of client is sent its messages.
 
 use tokio::sync::oneshot;
+use topicmesh_amqp::Connection;
 use topicmesh_message::Message;
 use topicmesh_mqtt::{Outbound, Receipt, Scratch, TooLarge};
 
 use crate::guest::write_record;
+use crate::transfer::Held;
 
 pub enum Encoder {
     Mqtt(Outbound),
+    /// The whole state of the connection, since frames must be numbered in the order that they go out.
+    Amqp(Box<Connection<Held>>),
     /// With whoever is waiting for the guest's link to drain.
     Guest(Vec<oneshot::Sender<()>>),
 }
@@ -18,6 +22,14 @@ impl Encoder {
         match self {
             Self::Mqtt(outbound) => outbound,
             _ => unreachable!("only MQTT clients are sent MQTT packets"),
+        }
+    }
+
+    /// Only for an AMQP client.
+    pub fn amqp(&mut self) -> &mut Connection<Held> {
+        match self {
+            Self::Amqp(connection) => connection,
+            _ => unreachable!("only AMQP clients are sent AMQP frames"),
         }
     }
 
@@ -35,9 +47,12 @@ impl Encoder {
             Self::Mqtt(outbound) => {
                 outbound.encode_head(message, receipt, subscription_ids, scratch, out)
             }
-            _ => {
+            Self::Guest(_) => {
                 write_record(message, None, out);
                 Ok(())
+            }
+            Self::Amqp(_) => {
+                unreachable!("an AMQP client has no subscription but its links' queues")
             }
         }
     }

@@ -1,5 +1,7 @@
 use std::time::Duration;
 
+use topicmesh_amqp::Fault;
+use topicmesh_amqp::fault::MESSAGE_SIZE_EXCEEDED;
 use topicmesh_mqtt::Violation;
 
 use crate::admission::Refusal;
@@ -17,12 +19,14 @@ pub enum Ending {
     Stopping,
     #[error("another connection took over this client id")]
     TakenOver,
-    #[error("no CONNECT was completed in time")]
+    #[error("no CONNECT or open was completed in time")]
     ConnectTimeout,
     #[error("the login could not be checked in time; try again shortly")]
     LoginTimeout,
     #[error("nothing was heard for one and a half times the keep-alive")]
     KeepAliveTimeout,
+    #[error("nothing was heard for twice the idle time-out")]
+    IdleTimeout,
     #[error("slow subscriber: it fell more than {limit} bytes behind")]
     Slow { limit: usize },
     #[error("slow subscriber: it was the furthest behind when all backlogs passed {limit} bytes")]
@@ -50,6 +54,8 @@ pub enum Ending {
     #[error(transparent)]
     Violation(#[from] Violation),
     #[error(transparent)]
+    Fault(#[from] Fault),
+    #[error(transparent)]
     Refused(#[from] Refusal),
 }
 
@@ -69,10 +75,11 @@ impl Ending {
             Self::Revoked(_) => "ACCESS_REVOKED",
             Self::TakenOver => "SESSION_TAKEN_OVER",
             Self::ConnectTimeout => "CONNECT_TIMEOUT",
-            Self::KeepAliveTimeout => "KEEP_ALIVE_TIMEOUT",
+            Self::KeepAliveTimeout | Self::IdleTimeout => "KEEP_ALIVE_TIMEOUT",
             Self::Slow { .. } | Self::Slowest { .. } => "SLOW_SUBSCRIBER",
             Self::Violation(Violation::TooLarge { .. }) => "MESSAGE_TOO_LARGE",
-            Self::Violation(_) | Self::WebSocket(_) => "PROTOCOL_VIOLATION",
+            Self::Fault(fault) if fault.condition == MESSAGE_SIZE_EXCEEDED => "MESSAGE_TOO_LARGE",
+            Self::Violation(_) | Self::Fault(_) | Self::WebSocket(_) => "PROTOCOL_VIOLATION",
             Self::Refused(refusal) | Self::NotOpened(refusal) => refusal.cause(),
         })
     }

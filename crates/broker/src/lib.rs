@@ -5,14 +5,17 @@
 //! | Module | What happens there |
 //! |---|---|
 //! | `shard`, `connection`, `inlet` | Its bytes are read into the shard's buffer |
-//! | `mqtt` | They are decoded in place |
+//! | `protocol`, `mqtt`, `amqp` | They are decoded in place |
 //! | `turn`, `admission` | It is admitted, and joins the turn's batch |
 //! | `routing` | Subscriptions attract it into a parcel for each subscriber |
 //! | `guaranteed` | If a queue attracts it, it is stored first, and goes on from the spool's thread |
-//! | `delivery`, `conflation` | Each parcel is encoded, less what a newer value may yet replace |
+//! | `delivery`, `conflation`, `transfer` | Each parcel is encoded, less what a newer value may yet replace |
 //! | `outlet` | And written, or held for a subscriber that is behind |
+//!
+//! HTTP has no connection on a shard. It enters by [`Admin::publish`], and leaves by a [`Guest`].
 
 mod admission;
+mod amqp;
 mod broadcast;
 mod broker;
 mod clearance;
@@ -34,6 +37,7 @@ mod mailbox;
 mod mqtt;
 mod node;
 mod outlet;
+mod protocol;
 mod routing;
 mod settings;
 mod shard;
@@ -44,7 +48,7 @@ mod window;
 
 pub use admission::Refusal;
 pub use broker::{Broker, Shards, StartError, Transport};
-pub use guaranteed::{Admin, AdminError, CacheReader, Publisher};
+pub use guaranteed::{Admin, AdminError, CacheReader, Caller, Publisher};
 pub use guest::{Arrivals, Ended, Guest, Reading, Ticket};
 pub use handshake::{Handshaker, SecureStream};
 pub use listener::Listener;

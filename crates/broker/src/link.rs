@@ -8,6 +8,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
+use topicmesh_amqp::{LinkId, Recalled};
 use topicmesh_message::Message;
 use topicmesh_selector::Selector;
 use topicmesh_spool::{Outcome, encode_content};
@@ -17,9 +18,6 @@ use crate::ending::Ending;
 use crate::routing::Run;
 use crate::turn::Turn;
 use crate::window::Source;
-
-/// Tells one link from every other that its connection has had.
-pub type LinkId = u64;
 
 /// A request for a link.
 #[derive(Clone)]
@@ -59,15 +57,6 @@ pub struct EndpointName {
     pub is_global: bool,
     pub is_shared: bool,
     pub is_durable: bool,
-}
-
-/// What a durable subscription was made with.
-#[derive(Clone)]
-pub struct Terms {
-    pub subscription: String,
-    pub selector: Option<String>,
-    pub no_local: bool,
-    pub is_shared: bool,
 }
 
 /// Messages to publish and to settle, all or none.
@@ -130,8 +119,9 @@ pub struct Transfer {
 /// What a client is told, in order with its messages.
 #[derive(Clone)]
 pub enum Notice {
-    Attached(LinkId, Result<Option<Box<Terms>>, Refusal>),
-    /// As the client asked, or else why.
+    /// With the address that was made for the link, or the durable subscription that it has taken up.
+    Attached(LinkId, Option<String>, Option<Box<Recalled>>),
+    /// As the client asked, or else why. This also refuses a link.
     Detached(LinkId, Option<Ending>),
     /// The link has been given, or has given up, this many messages in all.
     Spent(LinkId, u64),

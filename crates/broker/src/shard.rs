@@ -159,7 +159,12 @@ impl Shard {
             shard: self.number,
             slot,
         };
-        let outlet = Outlet::new(wire, peer, home, transport != Transport::Tcp);
+        let outlet = Outlet::new(
+            wire,
+            peer,
+            home,
+            matches!(transport, Transport::WebSocket { .. }),
+        );
         let connection = Connection::new(outlet, transport, turn);
         self.connections.insert(Entry {
             connection,

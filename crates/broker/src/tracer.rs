@@ -12,7 +12,6 @@ use topicmesh_lineage::{
     Collector, Exporter, Exporting, Operation, Recorder, Span, Unsettled, sample_of,
 };
 use topicmesh_message::{Message, Origin, Property, VpnId};
-use topicmesh_mqtt::Receipt;
 use topicmesh_spool::Outcome;
 use topicmesh_topic::{Filter, Topic};
 
@@ -20,7 +19,6 @@ use crate::client::Client;
 use crate::events::Subject;
 use crate::node::Node;
 use crate::settings::Settings;
-use crate::window::Window;
 
 /// Which messages have their spans exported, and where to.
 #[derive(Clone, Debug)]
@@ -90,24 +88,19 @@ impl Tracer {
         Some(in_vpn(span, node, message.vpn))
     }
 
-    /// Records that a message has been encoded for a client, and awaits the answer to `receipt`.
+    /// Records that a message has been encoded for a client. If that `answers`, returns the span to
+    /// keep until it does.
     pub fn deliver(
         &self,
         node: &Node,
         client: &Arc<Client>,
         message: &Message<'_>,
-        receipt: Option<Receipt>,
-        window: &mut Window,
-    ) {
-        if let Some(span) = self.begin(Operation::Deliver, node, message) {
-            let span = with_client(span, client);
-            if let Some(receipt) = receipt
-                && let Some(settling) = self.recorder.keep_open(span.sibling(Operation::Settle))
-            {
-                window.trace(receipt.id, settling);
-            }
-            self.recorder.record(span);
-        }
+        answers: bool,
+    ) -> Option<Unsettled> {
+        let span = with_client(self.begin(Operation::Deliver, node, message)?, client);
+        let settling = answers.then(|| self.recorder.keep_open(span.sibling(Operation::Settle)));
+        self.recorder.record(span);
+        settling?
     }
 
     /// Records that a message was not sent to a client. `cause` is named as in its `#LOG` event.

@@ -4,12 +4,14 @@
 //! copies and allocates nothing.
 
 mod scalar;
+mod text;
 
 use std::time::Duration;
 
 use topicmesh_topic::Topic;
 
 pub use scalar::Scalar;
+pub use text::is_text;
 
 /// One published event.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -49,7 +49,7 @@ pub fn read_message<'a>(
         }
         properties.extend(property);
     }
-    if field::is_text(&properties, body) {
+    if topicmesh_message::is_text(&properties, body) {
         properties.push(Property::Text(true));
     }
     if !own.is_empty() {

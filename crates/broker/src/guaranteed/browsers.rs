@@ -5,13 +5,14 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
+use topicmesh_amqp::LinkId;
 use topicmesh_replica::Store;
 use topicmesh_spool::{Leader, Look, Stored};
 
 use super::engine::Engine;
 use super::links::Reading;
 use crate::client::Client;
-use crate::link::{Binding, LinkId, Transfer};
+use crate::link::{Binding, Transfer};
 use crate::turn::Turn;
 
 /// It goes on to messages that have come since it reached the end when it next gives credit.

@@ -13,6 +13,7 @@ use std::io;
 use std::sync::Arc;
 
 use percent_encoding::percent_decode_str;
+use topicmesh_amqp::{LinkId, Recalled};
 use topicmesh_message::SessionId;
 use topicmesh_resource::{
     self as resource, Access, Login, QueueKind, QueueSubscription, Source, UserSubscription,
@@ -25,7 +26,7 @@ use super::engine::{Engine, Round};
 use crate::admission::{Refusal, admit_subscription};
 use crate::client::Client;
 use crate::ending::Ending;
-use crate::link::{EndpointName, LinkId, Terms};
+use crate::link::EndpointName;
 
 /// Ends the name of a subscription that leaves out its own client's messages.
 const NO_LOCAL: &str = "/no-local";
@@ -157,7 +158,7 @@ impl Engine {
         &mut self,
         client: &Client,
         name: &EndpointName,
-    ) -> Result<(QueueId, Terms), Refusal> {
+    ) -> Result<(QueueId, Recalled), Refusal> {
         let id = self
             .endpoint_named(client, name)
             .ok_or_else(|| Refusal::UnknownSubscription(name.name.clone()))?;
@@ -177,7 +178,7 @@ impl Engine {
                 .expect("it was just found")
                 .settings,
         );
-        let terms = Terms {
+        let terms = Recalled {
             subscription: endpoint.subscription.clone(),
             selector: settings.selector.as_ref().map(Selector::to_string),
             no_local: endpoint.left_out != LeftOut::Nobody,

@@ -9,6 +9,7 @@ use std::{io, mem};
 use bumpalo::Bump;
 use hashbrown::{HashMap, HashSet};
 use topicmesh_access::Rights;
+use topicmesh_amqp::LinkId;
 use topicmesh_message::SessionId;
 use topicmesh_replica::Store;
 use topicmesh_spool::{Leader, Millis, Mishap, QueueId, SessionLimits, decode_content};
@@ -23,7 +24,6 @@ use super::submission::{Request, Submission};
 use crate::broker::StartError;
 use crate::client::Client;
 use crate::events::Subject;
-use crate::link::LinkId;
 use crate::node::Node;
 use crate::settings::FullSession;
 use crate::turn::{self, Tools, Turn};
@@ -378,7 +378,7 @@ impl Engine {
     }
 }
 
-fn wall_clock() -> Millis {
+pub fn wall_clock() -> Millis {
     SystemTime::now()
         .duration_since(UNIX_EPOCH)
         .map_or(0, |since| since.as_millis() as Millis)

@@ -3,6 +3,7 @@
 use std::io;
 use std::sync::Arc;
 
+use topicmesh_amqp::{LinkId, Recalled};
 use topicmesh_resource::Permission;
 use topicmesh_spool::{FlowId, Look, MessageId, Outcome, QueueId};
 
@@ -12,7 +13,7 @@ use super::presence::Role;
 use crate::admission::Refusal;
 use crate::client::Client;
 use crate::ending::Ending;
-use crate::link::{Binding, LinkId, LinkRequest, Notice, Terms, Wanted};
+use crate::link::{Binding, LinkRequest, Notice, Wanted};
 use crate::window::Source;
 
 pub(super) struct Link {
@@ -59,9 +60,10 @@ impl Engine {
         round: &mut Round<'_>,
     ) -> io::Result<()> {
         let notice = match *request {
-            LinkRequest::Attach(ref binding) => {
-                Notice::Attached(binding.link, self.attach_link(client, binding, round)?)
-            }
+            LinkRequest::Attach(ref binding) => match self.attach_link(client, binding, round)? {
+                Ok(recalled) => Notice::Attached(binding.link, binding.creates.clone(), recalled),
+                Err(refusal) => Notice::Detached(binding.link, Some(refusal.into())),
+            },
             LinkRequest::Flow {
                 link,
                 limit,
@@ -81,6 +83,9 @@ impl Engine {
             LinkRequest::Commit(ref work, receipt) => {
                 if let Err((_, refusal)) = self.carry_out(work, Some(client), round)? {
                     round.turn.refuse(client, receipt, refusal);
+                    work.verdicts
+                        .iter()
+                        .try_for_each(|&(source, _)| self.settle(source, Outcome::Failed))?;
                 }
                 return Ok(());
             }
@@ -99,7 +104,7 @@ impl Engine {
         client: &Arc<Client>,
         binding: &Binding,
         round: &mut Round<'_>,
-    ) -> io::Result<Result<Option<Box<Terms>>, Refusal>> {
+    ) -> io::Result<Result<Option<Box<Recalled>>, Refusal>> {
         let mut link = Link {
             reading: Reading::Nothing,
             subject: Subject::Nothing,
@@ -276,7 +281,7 @@ impl Engine {
         binding: &Binding,
         link: &mut Link,
         round: &mut Round<'_>,
-    ) -> Result<Option<Box<Terms>>, Refusal> {
+    ) -> Result<Option<Box<Recalled>>, Refusal> {
         if let Some(inbox) = &binding.creates {
             link.endpoint = Some(self.create_inbox_queue(client, inbox)?);
         }

@@ -28,7 +28,7 @@ mod subscriptions;
 mod together;
 mod vetting;
 
-pub use admin::{Admin, AdminError, CacheReader, Publisher};
-pub use engine::start;
+pub use admin::{Admin, AdminError, CacheReader, Caller, Publisher};
+pub use engine::{start, wall_clock};
 pub use intake::Intake;
 pub use submission::{Request, Submission};

@@ -6,13 +6,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use hashbrown::{HashMap, HashSet};
+use topicmesh_amqp::LinkId;
 use topicmesh_message::{Mode, SessionId};
 use topicmesh_spool::{FlowId, MessageId, QueueId};
 use topicmesh_topic::Index;
 
 use super::links::Link;
 use crate::client::Client;
-use crate::link::LinkId;
 use crate::routing::Grant;
 
 /// How unacknowledged messages went out, and so how they must go out again.

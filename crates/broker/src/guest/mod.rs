@@ -26,11 +26,12 @@ use crate::encoder::Encoder;
 use crate::ending::Ending;
 use crate::events::Subject;
 use crate::guaranteed::{AdminError, Request};
-use crate::link::{Binding, LinkId, LinkRequest, Wanted};
+use crate::link::{Binding, LinkRequest, Wanted};
 use crate::login::expiry_of;
 use crate::node::Node;
 use crate::routing::Grant;
-use crate::turn::Desk;
+use crate::turn::{Desk, Turn};
+use topicmesh_amqp::LinkId;
 
 /// A guest has only one.
 const LINK: LinkId = 0;
@@ -184,20 +185,18 @@ impl Guest {
             };
             tokio::select! {
                 () = outlet.nudged() => {}
-                () = alarm => self.release(),
+                () = alarm => self.take_turn(Client::release),
             }
         }
     }
 
-    /// What has arrived, which may be nothing.
+    /// The first megabyte or so of what has arrived, which may be nothing.
     pub fn try_receive(&self) -> Arrivals {
         let arrivals = Arrivals::new(self.client.outlet.collect(&self.node));
         if !arrivals.is_empty() {
-            if self.client.spool.has_flows.load(SeqCst) {
-                self.tell(Request::Credit);
-            }
+            self.take_turn(Client::offer_credit);
             if self.client.outlet.is_holding() {
-                self.release();
+                self.take_turn(Client::release);
             }
         }
         arrivals
@@ -225,25 +224,19 @@ impl Guest {
 
     fn flow(&self, drains: bool) {
         let limit = self.limit.load(SeqCst);
-        self.tell(Request::Link(Box::new(LinkRequest::Flow {
+        let flow = LinkRequest::Flow {
             link: LINK,
             limit,
             drains,
             echoes: false,
-        })));
+        };
+        self.take_turn(|client, turn| turn.submission().tell(client, Request::Link(flow.into())));
     }
 
-    fn tell(&self, request: Request) {
+    fn take_turn(&self, act: impl FnOnce(&Arc<Client>, &mut Turn<'_>)) {
         let mut desk = Desk::borrow();
         let mut turn = desk.turn(&self.node);
-        turn.submission().tell(&self.client, request);
-        turn.flush();
-    }
-
-    fn release(&self) {
-        let mut desk = Desk::borrow();
-        let mut turn = desk.turn(&self.node);
-        self.client.release(&mut turn);
+        act(&self.client, &mut turn);
         turn.flush();
     }
 }
@@ -256,13 +249,6 @@ impl Drop for Guest {
         }
         node.unsubscribe_all(client);
         client.outlet.abandon(node);
-        client.spool.has_left.store(true, SeqCst);
-        match client.spool.is_known.load(SeqCst) {
-            true => self.tell(Request::Close {
-                expiry: 0,
-                will: None,
-            }),
-            false => node.remove_client(client),
-        }
+        client.leave(&Ending::Left, 0, None, &mut Desk::borrow().turn(node));
     }
 }

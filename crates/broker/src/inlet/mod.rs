@@ -77,7 +77,7 @@ impl<'t> Space<'t> {
 impl Inlet {
     pub fn new(transport: Transport) -> Self {
         let deframer = match transport {
-            Transport::Tcp => None,
+            Transport::Tcp | Transport::Amqp => None,
             Transport::WebSocket { early_bytes } => Some(Box::new(Deframer::new(early_bytes))),
         };
         Self {
@@ -162,7 +162,7 @@ impl Inlet {
         }
     }
 
-    /// Reads into `buffer`, and returns how many bytes of MQTT that left at its start.
+    /// Reads into `buffer`, and returns how many bytes of the protocol that left at its start.
     #[inline]
     fn fill<'t>(
         &mut self,

@@ -19,6 +19,7 @@ use crate::ending::Ending;
 use crate::events::Subject;
 use crate::login::Attempt;
 use crate::outlet::Outlet;
+use crate::protocol::Progress;
 use crate::turn::Turn;
 pub use acks::{acknowledge, continue_exchange, refuse};
 pub use connect::Opening;
@@ -44,16 +45,6 @@ pub struct Greeting {
     attempt: Option<Attempt>,
     /// The VPN that they have selected.
     vpn: Option<VpnId>,
-}
-
-/// Why [`Protocol::receive`] stopped.
-pub enum Progress {
-    /// What is left is the start of a packet of this many bytes.
-    Needs(usize),
-    /// What is left must wait until the connection is nudged.
-    Parked,
-    /// What is left must wait for the next turn.
-    Interrupted,
 }
 
 impl Default for Protocol {
@@ -103,7 +94,7 @@ impl Protocol {
     /// Says that the socket has taken all that was waiting for it.
     pub fn caught_up(&self, turn: &mut Turn<'_>) {
         if let Self::Session(session) = self {
-            session.offer_credit(turn);
+            session.client.offer_credit(turn);
             if session.client.outlet.is_holding() {
                 session.client.release(turn);
             }
@@ -111,21 +102,19 @@ impl Protocol {
     }
 
     /// When [`release`](Self::release) is due.
+    #[inline]
     pub fn release_at(&self) -> Option<Instant> {
         match self {
-            Self::Greeting(_) => None,
-            Self::Session(session) => session.client.release_at(),
+            Self::Session(session) if session.client.outlet.is_holding() => {
+                session.client.release_at()
+            }
+            _ => None,
         }
     }
 
     /// Sends the conflated values whose time has come.
     pub fn release(&self, turn: &mut Turn<'_>) {
-        if let Self::Session(session) = self
-            && session
-                .client
-                .release_at()
-                .is_some_and(|due| due <= turn.now)
-        {
+        if let Self::Session(session) = self {
             session.client.release(turn);
         }
     }

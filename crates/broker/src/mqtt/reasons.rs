@@ -62,13 +62,14 @@ pub fn for_disconnect(ending: &Ending) -> Option<Reason> {
         | Ending::Lost
         | Ending::ConnectTimeout
         | Ending::WebSocket(_)
+        | Ending::Fault(_)
         | Ending::NotOpened(_) => return None,
         Ending::Stopping => Reason::SERVER_SHUTTING_DOWN,
         Ending::TokenExpired | Ending::Revoked(_) => Reason::NOT_AUTHORIZED,
         Ending::Refused(Refusal::TooFast(_)) => Reason::MESSAGE_RATE_TOO_HIGH,
         Ending::LoginTimeout => Reason::SERVER_BUSY,
         Ending::TakenOver => Reason::SESSION_TAKEN_OVER,
-        Ending::KeepAliveTimeout => Reason::KEEP_ALIVE_TIMEOUT,
+        Ending::KeepAliveTimeout | Ending::IdleTimeout => Reason::KEEP_ALIVE_TIMEOUT,
         Ending::QueueDeleted => Reason::ADMINISTRATIVE_ACTION,
         Ending::Slow { .. }
         | Ending::Slowest { .. }

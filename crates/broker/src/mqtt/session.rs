@@ -13,11 +13,11 @@ use topicmesh_mqtt::{
 
 use super::subscribe::Verdicts;
 use super::will::Will;
-use super::{Progress, acks, reasons};
+use super::{acks, reasons};
 use crate::client::Client;
 use crate::ending::Ending;
-use crate::events::Subject;
 use crate::guaranteed::Request;
+use crate::protocol::Progress;
 use crate::turn::Turn;
 
 pub struct Session {
@@ -52,24 +52,17 @@ impl Session {
         self.client.clearance.refresh(&mut self.rights);
         let progress = self.take_packets(input, turn)?;
         if mem::take(&mut self.has_new_credit) {
-            self.offer_credit(turn);
+            self.client.offer_credit(turn);
         }
         // A publisher that outruns the disk waits for it, and holds up nobody else.
         if turn.node.spool.is_congested() && matches!(progress, Progress::Needs(_)) {
             turn.route();
             self.awaits_spool = true;
-            if self.must_wait() {
+            if self.client.spool.holds_up(&mut self.awaits_spool) {
                 return Ok(Progress::Parked);
             }
         }
         Ok(progress)
-    }
-
-    /// Tells the spool that the client can take more, if it has anything to do with the client.
-    pub fn offer_credit(&self, turn: &mut Turn<'_>) {
-        if self.has_flows() {
-            turn.submission().tell(&self.client, Request::Credit);
-        }
     }
 
     /// Publishes the will, leaves the routes, and appends the packet that tells the client why.
@@ -88,20 +81,7 @@ impl Session {
             );
             turn.flush();
         }
-        node.announce("CLIENT_DISCONNECTED", Subject::Client(client), ending);
-        client.spool.has_left.store(true, SeqCst);
-        if client.spool.is_known.load(SeqCst) {
-            turn.submission().ask(
-                client,
-                Request::Close {
-                    expiry: self.expiry,
-                    will: self.will.take(),
-                },
-            );
-            turn.flush();
-        } else {
-            node.remove_client(client);
-        }
+        client.leave(ending, self.expiry, self.will.take(), turn);
 
         if let Some(reason) =
             reasons::for_disconnect(ending).filter(|_| client.version() == Version::V5)
@@ -129,13 +109,6 @@ impl Session {
     }
 
     #[inline]
-    fn must_wait(&mut self) -> bool {
-        self.awaits_spool =
-            self.awaits_spool && self.client.spool.is_waiting() && self.client.spool.park();
-        self.awaits_spool
-    }
-
-    #[inline]
     fn take_packets<'t>(
         &mut self,
         input: &mut &'t [u8],
@@ -145,7 +118,7 @@ impl Session {
             turn.node.settings.limits.max_packet_size(),
             self.client.version(),
         );
-        while !self.must_wait() {
+        while !self.client.spool.holds_up(&mut self.awaits_spool) {
             let frame;
             (frame, *input) = match Frame::split(input, limit)? {
                 Split::Whole(frame, rest) => (frame, rest),

@@ -109,6 +109,19 @@ impl Backlog {
         }
     }
 
+    /// Takes whole packets from the front: at least `bytes` of them, if there are so many.
+    pub fn take(&mut self, bytes: usize) -> Vec<u8> {
+        let mut taken = Vec::with_capacity(self.len.min(bytes));
+        for chunk in &self.chunks {
+            taken.extend_from_slice(chunk.unwritten());
+            if chunk.ends_packet && taken.len() >= bytes {
+                break;
+            }
+        }
+        self.advance(taken.len());
+        taken
+    }
+
     /// Forgets `count` bytes that have been written.
     pub fn advance(&mut self, mut count: usize) {
         self.len -= count;

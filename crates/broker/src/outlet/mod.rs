@@ -35,6 +35,8 @@ use crate::node::Node;
 
 /// The most pieces in one vectored write.
 const MAX_PIECES: usize = 128;
+/// About how much a task takes at a time.
+const COLLECT_BYTES: usize = 1 << 20;
 
 pub struct Outlet {
     reader: Reader,
@@ -149,13 +151,11 @@ impl Outlet {
         }
     }
 
-    /// Takes all that is waiting for a task.
+    /// Takes some of what is waiting for a task. The rest still counts toward the limits.
     pub fn collect(self: &Arc<Self>, node: &Node) -> Vec<u8> {
-        let mut backlog = Backlog::default();
-        self.change(node, |state| {
-            std::mem::swap(&mut backlog, &mut state.backlog)
-        });
-        Vec::from_iter(backlog.chunks()).concat()
+        let mut taken = Vec::new();
+        self.change(node, |state| taken = state.backlog.take(COLLECT_BYTES));
+        taken
     }
 
     /// How many bytes wait for the socket.

@@ -108,7 +108,7 @@ pub fn read_json<'a>(line: &'a [u8], arena: &'a Bump) -> Result<Message<'a>, Err
     ];
     let mut properties = BumpVec::from_iter_in(standard.into_iter().flatten(), arena);
     let payload = payload.unwrap_or_default();
-    if is_bare_text || field::is_text(&properties, payload) {
+    if is_bare_text || topicmesh_message::is_text(&properties, payload) {
         properties.push(Property::Text(true));
     }
     for property in line.properties.into_iter().flat_map(|it| it.read(arena)) {

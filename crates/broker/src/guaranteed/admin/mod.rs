@@ -40,6 +40,10 @@ pub struct Admin {
     vpn: Option<String>,
 }
 
+/// Tells one user from every other, however it has logged in.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Caller(VpnId, Arc<str>);
+
 /// Why an administrative call did nothing.
 #[derive(Debug, thiserror::Error)]
 #[allow(missing_docs, reason = "the messages say it")]
@@ -125,6 +129,11 @@ impl Broker {
 }
 
 impl Admin {
+    /// Who is calling.
+    pub fn caller(&self) -> Caller {
+        Caller(self.rights.vpn().id, self.name.clone())
+    }
+
     /// Whether the caller has not logged in, and may therefore only publish and subscribe.
     pub fn is_anonymous_client(&self) -> bool {
         self.rights.user().is_none() && self.rights.role() < Role::Admin
