@@ -1,5 +1,6 @@
 //! The WebSocket handshake at `/mqtt`, after which the socket moves to a shard.
 
+use std::io;
 use std::sync::Arc;
 
 use axum::Extension;
@@ -7,12 +8,13 @@ use axum::body::Body;
 use axum::extract::{Request, State};
 use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use hyper::upgrade::Upgraded;
+use hyper::upgrade::{Parts, Upgraded};
 use hyper_util::rt::TokioIo;
 use tokio::net::TcpStream;
 use topicmesh_broker::{SecureStream, Transport, Wire};
 use tungstenite::handshake::server::create_response_with_body;
 
+use crate::target::Escaping;
 use crate::{Peer, Port};
 
 /// The standard's name, and the one that MQTT 3.1 clients use.
@@ -43,14 +45,18 @@ pub(crate) async fn upgrade(
 
 /// The connection, and what was read from it beyond the handshake.
 fn take_apart(upgraded: Upgraded) -> Option<(Wire, Vec<u8>)> {
-    let (wire, early_bytes) = match upgraded.downcast::<TokioIo<TcpStream>>() {
-        Ok(parts) => (Wire::plain(parts.io.into_inner()), parts.read_buf),
-        Err(upgraded) => {
-            let parts = upgraded.downcast::<TokioIo<SecureStream>>().ok()?;
-            (Wire::secure(parts.io.into_inner()), parts.read_buf)
-        }
-    };
-    Some((wire.ok()?, early_bytes.into()))
+    match upgraded.downcast() {
+        Ok(parts) => unwrap::<TcpStream>(parts, Wire::plain),
+        Err(upgraded) => unwrap::<SecureStream>(upgraded.downcast().ok()?, Wire::secure),
+    }
+}
+
+fn unwrap<S>(
+    parts: Parts<TokioIo<Escaping<S>>>,
+    wire: impl FnOnce(S) -> io::Result<Wire>,
+) -> Option<(Wire, Vec<u8>)> {
+    let (stream, unread) = parts.io.into_inner().into_parts();
+    Some((wire(stream).ok()?, [&parts.read_buf[..], &unread].concat()))
 }
 
 fn handshake(request: &Request) -> Result<Response, String> {

@@ -3,7 +3,6 @@
 mod access;
 mod backup;
 mod explain;
-mod failure;
 mod history;
 mod queues;
 mod resources;
@@ -20,13 +19,13 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use crate::Port;
+use crate::failure::Failure;
 pub use backup::MAX_BACKUPS;
-use failure::Failure;
 
 pub const PREFIX: &str = "/api/v1";
 
 /// Room for tens of thousands of queues in one `apply`.
-const MAX_BODY_BYTES: usize = 16 << 20;
+pub const MAX_BODY_BYTES: usize = 16 << 20;
 
 #[derive(OpenApi)]
 #[openapi(

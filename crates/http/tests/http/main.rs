@@ -7,6 +7,7 @@ mod browsers;
 mod client;
 mod frames;
 mod history;
+mod messaging;
 #[allow(dead_code, reason = "shared with the broker's tests")]
 #[path = "../../../broker/tests/broker/node.rs"]
 mod node;

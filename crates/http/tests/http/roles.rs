@@ -42,7 +42,7 @@ fn site(key: &SigningKey) -> Port {
     port
 }
 
-fn basic(user: &str, password: &str) -> String {
+pub fn basic(user: &str, password: &str) -> String {
     let pair = BASE64.encode(format!("{user}:{password}").as_bytes());
     format!("Authorization: Basic {pair}")
 }

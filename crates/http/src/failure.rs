@@ -1,21 +1,29 @@
 //! Every way that a request can fail, as a status and a JSON body.
 
 use std::collections::BTreeMap;
+use std::fmt::Display;
+use std::time::Duration;
 
 use axum::extract::rejection::{JsonRejection, PathRejection, QueryRejection};
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
-use topicmesh_broker::{AdminError, Denial, Refusal, Unwelcome};
-use topicmesh_resource::{Invalid, Problem};
+use topicmesh_broker::{AdminError, Denial, Ended, Obstacle, Refusal, Refused, Unwelcome};
+use topicmesh_resource::{Invalid, Problem, Size, Span};
 use utoipa::IntoResponses;
 use utoipa::openapi::{self, Content, Ref, RefOr, ResponseBuilder};
 
-use super::access::Forbidden;
-use super::{MAX_BACKUPS, MAX_BODY_BYTES, PREFIX};
+use crate::api::{MAX_BACKUPS, MAX_BODY_BYTES, PREFIX};
+use crate::browser::Foreign;
+
+/// Marks a response that refuses a caller who has logged in, with the reason.
+#[derive(Clone)]
+pub struct Forbidden(pub String);
 
 #[derive(Debug, thiserror::Error)]
 pub enum Failure {
+    #[error(transparent)]
+    Browser(#[from] Foreign),
     #[error("`Authorization` must be `Basic` with a user and a password, or `Bearer` with a token")]
     Authorization,
     #[error("that is not this broker's admin token")]
@@ -25,10 +33,26 @@ pub enum Failure {
          name as %2F"
     )]
     Path,
+    #[error("nothing is served at this path; to publish, post to /TOPIC/a/b or /QUEUE/NAME")]
+    Route,
     #[error("this path does not take that method; see the `Allow` header")]
     Method,
-    #[error("the body is over the limit of {} MiB; send it in parts", MAX_BODY_BYTES >> 20)]
-    TooLarge,
+    #[error("the body is over the limit of {}; send it in parts", Size(*.0 as u64))]
+    TooLarge(usize),
+    #[error("the body came too slowly: each {} must take under {}", Size(*.0 as u64), Span(*.1))]
+    Slow(usize, Duration),
+    #[error("too many large bodies are on their way; try again shortly")]
+    Crowded,
+    #[error("{0} of this user's pulls are waiting or unsettled already; settle some first")]
+    TooManyPulls(usize),
+    #[error("the request was published, but no reply came within {}", Span(*.0))]
+    NoReply(Duration),
+    #[error(transparent)]
+    Message(#[from] topicmesh_rest::Error),
+    #[error("line {0}: {1}")]
+    Line(usize, Box<Failure>),
+    #[error(transparent)]
+    Ended(#[from] Ended),
     #[error("{MAX_BACKUPS} backups are running already; try again when one has ended")]
     TooManyBackups,
     #[error("{1}")]
@@ -42,31 +66,38 @@ pub enum Failure {
 }
 
 impl Failure {
+    /// The request cannot be understood.
+    pub fn bad(why: impl Display) -> Self {
+        Self::Unreadable(StatusCode::BAD_REQUEST, why.to_string())
+    }
+
+    /// The same failure, of one line of a batch.
+    pub fn on_line(self, number: usize) -> Self {
+        Self::Line(number, self.into())
+    }
+
     fn status(&self) -> StatusCode {
         match self {
             Self::Authorization | Self::WrongToken => StatusCode::UNAUTHORIZED,
             Self::Admin(AdminError::Refused(refusal) | AdminError::Unpublished { refusal, .. }) => {
-                match refusal {
-                    Refusal::Login(Denial::Busy | Denial::Unavailable(_)) => {
-                        StatusCode::SERVICE_UNAVAILABLE
-                    }
-                    Refusal::Unwelcome(Unwelcome::Address(_)) => StatusCode::FORBIDDEN,
-                    Refusal::Login(_) | Refusal::Unwelcome(_) | Refusal::AnonymousAdministrator => {
-                        StatusCode::UNAUTHORIZED
-                    }
-                    Refusal::VpnSubscriptions(_) | Refusal::Unreplayable(_) => StatusCode::CONFLICT,
-                    _ => StatusCode::FORBIDDEN,
-                }
+                status_of(refusal)
             }
             Self::Admin(
                 AdminError::Forbidden(..) | AdminError::Invalid(Invalid::OutOfScope { .. }),
             ) => StatusCode::FORBIDDEN,
-            Self::Path | Self::Admin(AdminError::NotFound(..)) => StatusCode::NOT_FOUND,
+            Self::Path | Self::Route | Self::Admin(AdminError::NotFound(..)) => {
+                StatusCode::NOT_FOUND
+            }
             Self::Method => StatusCode::METHOD_NOT_ALLOWED,
-            Self::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
-            Self::TooManyBackups => StatusCode::TOO_MANY_REQUESTS,
+            Self::Browser(_) => StatusCode::FORBIDDEN,
+            Self::TooLarge(_) => StatusCode::PAYLOAD_TOO_LARGE,
+            Self::Slow(..) => StatusCode::REQUEST_TIMEOUT,
+            Self::Crowded | Self::Ended(_) => StatusCode::SERVICE_UNAVAILABLE,
+            Self::NoReply(_) => StatusCode::GATEWAY_TIMEOUT,
+            Self::Line(_, failure) => failure.status(),
+            Self::TooManyBackups | Self::TooManyPulls(_) => StatusCode::TOO_MANY_REQUESTS,
             Self::Unreadable(status, _) => *status,
-            Self::Selector(_) | Self::Topic(_) => StatusCode::BAD_REQUEST,
+            Self::Selector(_) | Self::Topic(_) | Self::Message(_) => StatusCode::BAD_REQUEST,
             Self::Admin(
                 AdminError::Exists(_)
                 | AdminError::Unsuitable(..)
@@ -82,6 +113,34 @@ impl Failure {
     }
 }
 
+/// Solace's clients try again after a 5xx, and not after a 4xx.
+fn status_of(refusal: &Refusal) -> StatusCode {
+    match refusal {
+        Refusal::Login(Denial::Busy | Denial::Unavailable(_)) => StatusCode::SERVICE_UNAVAILABLE,
+        Refusal::Unwelcome(Unwelcome::Address(_)) => StatusCode::FORBIDDEN,
+        Refusal::Login(_) | Refusal::Unwelcome(_) | Refusal::AnonymousAdministrator => {
+            StatusCode::UNAUTHORIZED
+        }
+        Refusal::VpnSubscriptions(_) | Refusal::Unreplayable(_) => StatusCode::CONFLICT,
+        Refusal::TooFast(_) | Refusal::TooManyConnections(_) => StatusCode::TOO_MANY_REQUESTS,
+        Refusal::MessageTooLarge { .. } | Refusal::Properties => StatusCode::PAYLOAD_TOO_LARGE,
+        Refusal::Spool(Refused::Queue {
+            obstacle: Obstacle::NotSelected,
+            ..
+        })
+        | Refusal::UnknownQueue(_)
+        | Refusal::QueueName(_)
+        | Refusal::Filter(_)
+        | Refusal::TooManySubscriptions(_)
+        | Refusal::Selector(_)
+        | Refusal::PartitionedSelector
+        | Refusal::ReplayStart(_)
+        | Refusal::ReplayTarget => StatusCode::BAD_REQUEST,
+        Refusal::Spool(_) => StatusCode::SERVICE_UNAVAILABLE,
+        _ => StatusCode::FORBIDDEN,
+    }
+}
+
 impl IntoResponse for Failure {
     fn into_response(self) -> Response {
         let (status, error) = (self.status(), self.to_string());
@@ -92,7 +151,9 @@ impl IntoResponse for Failure {
         let challenge = (status == StatusCode::UNAUTHORIZED).then_some(challenge);
         let forbidden =
             (status == StatusCode::FORBIDDEN).then(|| Extension(Forbidden(error.clone())));
-        (status, challenge, forbidden, Json(Problem { error })).into_response()
+        let no_sniffing = [(header::X_CONTENT_TYPE_OPTIONS, "nosniff")];
+        let problem = Json(Problem { error });
+        (status, challenge, forbidden, no_sniffing, problem).into_response()
     }
 }
 
@@ -110,7 +171,7 @@ impl From<JsonRejection> for Failure {
     fn from(rejection: JsonRejection) -> Self {
         let cause = std::error::Error::source(&rejection).map(ToString::to_string);
         match (rejection.status(), cause) {
-            (StatusCode::PAYLOAD_TOO_LARGE, _) => Self::TooLarge,
+            (StatusCode::PAYLOAD_TOO_LARGE, _) => Self::TooLarge(MAX_BODY_BYTES),
             (status @ StatusCode::UNPROCESSABLE_ENTITY, Some(cause)) => {
                 Self::Unreadable(status, cause)
             }
