@@ -60,6 +60,8 @@ pub struct Hello<'a> {
     pub container_id: &'a str,
     /// Whether no other connection is to have that id.
     pub is_sole: bool,
+    /// Whether it is Qpid JMS, whose ways with closing and with failed commits need allowing for.
+    pub is_qpid_jms: bool,
     /// The largest frame that it takes.
     pub max_frame_size: usize,
     /// How long the broker may stay silent.
@@ -235,6 +237,7 @@ impl<'a> Hello<'a> {
         Ok(Self {
             container_id: open.container_id,
             is_sole: open.desired_capabilities.includes(SOLE),
+            is_qpid_jms: open.properties.get("product").and_then(|it| it.text()) == Some("QpidJMS"),
             max_frame_size: max_frame_size as usize,
             idle_time: idle_time
                 .map(|millis| Duration::from_millis(millis.into()).max(SHORTEST_IDLE_TIME)),

@@ -97,10 +97,11 @@ pub enum LinkRequest {
         drains: bool,
         echoes: bool,
     },
-    /// Closing ends a durable subscription too.
+    /// Closing ends a durable subscription too. Unless it `releases`, what is unsettled has failed.
     Detach {
         link: LinkId,
         closes: bool,
+        releases: bool,
     },
     Commit(Work, NonZeroU16),
     /// To be passed back once all before it is on disk.

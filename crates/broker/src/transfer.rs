@@ -47,6 +47,7 @@ impl<'a, const TRACED: bool> Handover<'a, '_, TRACED> {
                 let detach = LinkRequest::Detach {
                     link,
                     closes: false,
+                    releases: false,
                 };
                 self.submission
                     .tell(self.client, Request::Link(detach.into()));

@@ -10,8 +10,9 @@ use crate::composite::{
     Accepted, Attach, Declared, Disposition, Flow, Rejected, TransactionalState, Transfer,
 };
 use crate::fault::{
-    Fault, ILLEGAL_STATE, MESSAGE_SIZE_EXCEEDED, NOT_IMPLEMENTED, RESOURCE_LIMIT_EXCEEDED, Result,
-    TRANSACTION_ROLLBACK, TRANSFER_LIMIT_EXCEEDED,
+    Fault, ILLEGAL_STATE, MESSAGE_SIZE_EXCEEDED, NOT_ALLOWED, NOT_IMPLEMENTED,
+    RESOURCE_LIMIT_EXCEEDED, Result, TRANSACTION_ROLLBACK, TRANSFER_LIMIT_EXCEEDED,
+    UNKNOWN_TRANSACTION,
 };
 use crate::field::Built;
 use crate::frame;
@@ -164,9 +165,15 @@ impl<T> Connection<T> {
         if let (Verdict::Rejected(fault), Some(link)) =
             (&mut verdict, self.links.get(&message.link))
             && matches!(&link.role, Role::Incoming(it) if it.is_coordinator)
-            && !fault.condition.starts_with("amqp:transaction:")
+            && fault.condition != UNKNOWN_TRANSACTION
         {
-            fault.condition = TRANSACTION_ROLLBACK;
+            // Qpid JMS takes the standard's condition to mean that the outcome is in doubt, and any
+            // other that the transaction was rolled back.
+            fault.condition = if self.is_qpid_jms {
+                NOT_ALLOWED
+            } else {
+                TRANSACTION_ROLLBACK
+            };
         }
         message.verdict = verdict;
     }

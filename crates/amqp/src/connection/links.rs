@@ -158,7 +158,10 @@ impl<T> Connection<T> {
         detach: &Detach<'_>,
         events: &mut Vec<Event<'_, T>>,
     ) -> Result<()> {
-        let session = session_of(&mut self.sessions, channel)?;
+        let (releases, session) = (
+            self.releases(detach.error),
+            session_of(&mut self.sessions, channel)?,
+        );
         let id = session.link(detach.handle)?;
         session.handles.remove(&detach.handle);
         let link = self.links.get_mut(&id).expect("a handle has a link");
@@ -167,6 +170,7 @@ impl<T> Connection<T> {
         events.push(Event::Detach {
             link: id,
             closes: detach.closed == Some(true) && !link.is_detached,
+            releases,
         });
         if link.is_detached {
             self.links.remove(&id);

@@ -20,13 +20,13 @@ use hashbrown::HashMap;
 pub use incoming::{Arrival, Verdict};
 pub use outgoing::{Decision, Oversize, Settlement};
 
-use crate::composite::{Attach, Begin, Close, Detach, Disposition, End, Flow, Transfer};
+use crate::composite::{Attach, Begin, Close, Detach, Disposition, End, Error, Flow, Transfer};
 use crate::fault::{FRAMING_ERROR, Fault, ILLEGAL_STATE, Result};
 use crate::frame::{self, Frame, Layer, Split};
 use crate::greeting::{Hello, Welcome};
 use crate::intent::Intent;
 use incoming::Unanswered;
-use links::Link;
+use links::{Link, Role};
 use session::Session;
 
 /// The largest frame that the broker takes. A message that fits one is never copied together.
@@ -52,6 +52,7 @@ pub struct Connection<T> {
     /// The size of the messages that have come in part.
     partial_bytes: usize,
     peers_frame_size: usize,
+    is_qpid_jms: bool,
     max_message_size: usize,
     /// Working space for the start of a message.
     head: Vec<u8>,
@@ -93,6 +94,8 @@ pub enum Event<'a, T> {
         link: LinkId,
         /// Whether a durable subscription is to end too.
         closes: bool,
+        /// Whether what is unsettled is known not to have been looked at.
+        releases: bool,
     },
     /// It is closing the connection. The answer is [`close`](Connection::close).
     Close,
@@ -109,6 +112,7 @@ impl<T> Connection<T> {
             answered: 0,
             partial_bytes: 0,
             peers_frame_size: hello.max_frame_size,
+            is_qpid_jms: hello.is_qpid_jms,
             max_message_size,
             head: Vec::new(),
             output: Vec::new(),
@@ -166,6 +170,25 @@ impl<T> Connection<T> {
         mem::take(&mut self.output)
     }
 
+    /// Qpid JMS fails each message that its application has seen before it ends a link in good
+    /// order. The rest were only in its buffer, and must not move toward `max_redeliveries`.
+    fn releases(&self, error: Option<Error<'_>>) -> bool {
+        self.is_qpid_jms && error.is_none()
+    }
+
+    fn take_close(&mut self, close: &Close<'_>, events: &mut Vec<Event<'_, T>>) {
+        let releases = self.releases(close.error);
+        let receivers = self
+            .links
+            .extract_if(|_, link| matches!(link.role, Role::Outgoing(_)));
+        events.extend(receivers.map(|(link, _)| Event::Detach {
+            link,
+            closes: false,
+            releases,
+        }));
+        events.push(Event::Close);
+    }
+
     #[inline]
     fn take<'a>(
         &mut self,
@@ -193,10 +216,9 @@ impl<T> Connection<T> {
             Some(Attach::CODE) => self.take_attach(channel, performative, events),
             Some(Detach::CODE) => self.take_detach(channel, &Detach::read(performative)?, events),
             Some(Begin::CODE) => self.take_begin(channel, &Begin::read(performative)?),
-            Some(End::CODE) => self.take_end(channel, events),
+            Some(End::CODE) => self.take_end(channel, &End::read(performative)?, events),
             Some(Close::CODE) => {
-                events.push(Event::Close);
-                Ok(())
+                Close::read(performative).map(|close| self.take_close(&close, events))
             }
             None if performative.is_null() && payload.is_empty() => Ok(()),
             _ => Err(Fault::new(

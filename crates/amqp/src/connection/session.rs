@@ -94,11 +94,18 @@ impl<T> Connection<T> {
         Ok(())
     }
 
-    pub(super) fn take_end(&mut self, channel: u16, events: &mut Vec<Event<'_, T>>) -> Result<()> {
+    pub(super) fn take_end(
+        &mut self,
+        channel: u16,
+        end: &End<'_>,
+        events: &mut Vec<Event<'_, T>>,
+    ) -> Result<()> {
+        let releases = self.releases(end.error);
         let handles = std::mem::take(&mut session_of(&mut self.sessions, channel)?.handles);
         events.extend(handles.into_values().map(|link| Event::Detach {
             link,
             closes: false,
+            releases,
         }));
         self.sessions.remove(&channel);
         for (_, link) in self.links.extract_if(|_, link| link.channel == channel) {

@@ -61,14 +61,25 @@ impl Session {
         turn.notify(&self.client, notice);
     }
 
-    pub(super) fn detach(&mut self, link: LinkId, closes: bool, turn: &mut Turn<'_>) {
+    pub(super) fn detach(
+        &mut self,
+        link: LinkId,
+        closes: bool,
+        releases: bool,
+        turn: &mut Turn<'_>,
+    ) {
         if let Some(Sender::Coordinator) = self.senders.remove(&link) {
             self.roll_back_all(link, turn);
         }
         match self.client.spool.is_known.load(SeqCst) {
-            true => turn
-                .submission()
-                .ask_of_link(&self.client, LinkRequest::Detach { link, closes }),
+            true => turn.submission().ask_of_link(
+                &self.client,
+                LinkRequest::Detach {
+                    link,
+                    closes,
+                    releases,
+                },
+            ),
             false => turn.notify(&self.client, Notice::Detached(link, None)),
         }
     }
@@ -81,19 +92,21 @@ impl Session {
         turn: &Turn<'_>,
     ) -> Result<Option<Notice>, Ending> {
         let (link, mut made) = (binding.link, None);
-        let new_address = |kind: Temporary| {
-            kind.address(
-                &self
-                    .client
-                    .inbox
-                    .native_topic(&turn.node.settings.node_name),
-                link,
-            )
-        };
+        let inbox = self
+            .client
+            .inbox
+            .native_topic(&turn.node.settings.node_name);
+        let new_address = |kind: Temporary| kind.address(&inbox, link);
         let sender = match intent {
             Intent::Recall(name) => {
                 binding.wanted = Wanted::Existing(name.into());
                 return Ok(None);
+            }
+            Intent::Receive(Reading {
+                address: Some(Address::Queue(name)),
+                ..
+            }) if Temporary::of(name).is_some() && !name.starts_with(&inbox) => {
+                return Err(Refusal::ForeignInbox.into());
             }
             Intent::Receive(reading) => {
                 binding.creates = reading

@@ -170,6 +170,11 @@ impl Session {
             connection.close(faults::of_ending(ending).as_ref());
             connection.take_output()
         });
+        // Now, because JMS connects again as soon as it has the answer to its close.
+        turn.node
+            .routes
+            .write()
+            .release_container(&self.client.owner());
         self.client.leave(ending, 0, None, turn);
         farewell
     }
@@ -253,7 +258,11 @@ impl Session {
                     intent,
                     is_blocked,
                 } => self.attach(link, *intent, is_blocked, turn),
-                Event::Detach { link, closes } => self.detach(link, closes, turn),
+                Event::Detach {
+                    link,
+                    closes,
+                    releases,
+                } => self.detach(link, closes, releases, turn),
                 Event::Close => {
                     (self.is_closing, self.awaits_spool) = (true, true);
                     if self.client.spool.is_known.load(SeqCst) {

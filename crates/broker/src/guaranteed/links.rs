@@ -75,7 +75,21 @@ impl Engine {
                 }
                 Notice::Spent(link, limit)
             }
-            LinkRequest::Detach { link, closes } => {
+            LinkRequest::Detach {
+                link,
+                closes,
+                releases,
+            } => {
+                let flow = self
+                    .presences
+                    .of(client)
+                    .links
+                    .get(&link)
+                    .and_then(Link::flow);
+                if let Some(flow) = flow.filter(|_| releases) {
+                    self.leader
+                        .settle_all(flow, Outcome::Released, &mut self.store)?;
+                }
                 self.detach_link(client, link, closes, round)?;
                 round.must_commit = true;
                 Notice::Detached(link, None)

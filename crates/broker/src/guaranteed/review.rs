@@ -57,7 +57,7 @@ impl Engine {
             .presences
             .clients
             .values()
-            .filter(|it| !(it.bindings.is_empty() && it.links.is_empty()) && !it.is_halted);
+            .filter(|it| !it.is_halted && it.bindings.len() + it.links.len() > 0);
         let clients: Vec<_> = bound.map(|presence| presence.client.clone()).collect();
         for client in clients {
             let reviewed = self

@@ -187,6 +187,12 @@ impl Routes {
         }
     }
 
+    /// Notes that an AMQP connection has ended.
+    pub fn release_container(&mut self, owner: &Owner) {
+        let container = self.containers.entry(owner.clone());
+        container.and_replace_entry_with(|_, (count, _)| (count > 1).then(|| (count - 1, false)));
+    }
+
     /// Adds the client that `build` makes from a slot and a session id. Its name must be free.
     pub fn add_client(&mut self, build: impl FnOnce(u32, SessionId) -> Client) -> Arc<Client> {
         self.sessions_begun += 1;
@@ -223,14 +229,8 @@ impl Routes {
     /// Removes a client that has no subscriptions left, and returns who was waiting for that.
     pub fn remove_client(&mut self, client: &Client) -> Vec<Address> {
         self.clients.remove(client.slot as usize);
-        match (client.dialect, self.containers.entry(client.owner())) {
-            (Dialect::Mqtt(_), _) => _ = self.by_owner.remove(&client.owner()),
-            (Dialect::Amqp { .. }, container) => {
-                container.and_replace_entry_with(|_, (count, _)| {
-                    (count > 1).then(|| (count - 1, false))
-                });
-            }
-            (Dialect::Guest, _) => {}
+        if let Dialect::Mqtt(_) = client.dialect {
+            self.by_owner.remove(&client.owner());
         }
         self.spaces.get_mut(client.vpn).connections -= 1;
         self.successors.remove(&client.slot).unwrap_or_default()

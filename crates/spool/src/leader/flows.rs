@@ -141,20 +141,28 @@ impl Leader {
         taken.is_some_and(|taken| taken.1 == Some(flow))
     }
 
-    /// Removes a consumer. Each message that it had not settled counts as a failed delivery.
-    pub fn unbind(&mut self, flow: FlowId, storage: &mut impl Storage) -> io::Result<()> {
-        let Some(dispatch) = self.dispatches.get(&flow.queue) else {
-            return Ok(());
-        };
-        let held = dispatch
-            .taken
-            .iter()
-            .filter(|(_, taken)| taken.1 == Some(flow));
+    /// Gives one verdict on all that a flow has not settled.
+    pub fn settle_all(
+        &mut self,
+        flow: FlowId,
+        outcome: Outcome,
+        storage: &mut impl Storage,
+    ) -> io::Result<()> {
+        let taken = self
+            .dispatches
+            .get(&flow.queue)
+            .into_iter()
+            .flat_map(|it| &it.taken);
+        let held = taken.filter(|(_, taken)| taken.1 == Some(flow));
         let mut held: Vec<_> = held.map(|(&id, &(lane, _))| Entry { lane, id }).collect();
         held.sort_unstable();
-        for entry in held {
-            self.settle(flow, entry.id, Outcome::Failed, storage)?;
-        }
+        held.into_iter()
+            .try_for_each(|entry| self.settle(flow, entry.id, outcome, storage))
+    }
+
+    /// Removes a consumer. Each message that it had not settled counts as a failed delivery.
+    pub fn unbind(&mut self, flow: FlowId, storage: &mut impl Storage) -> io::Result<()> {
+        self.settle_all(flow, Outcome::Failed, storage)?;
         if let Occupied(mut dispatch) = self.dispatches.entry(flow.queue) {
             dispatch.get_mut().remove_flow(flow);
             if dispatch.get().flows.is_empty() {
