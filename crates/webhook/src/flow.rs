@@ -44,9 +44,9 @@ async fn consume(worker: &Worker, window: u16) -> Result<(), Box<dyn Error + Sen
         tokio::select! {
             biased;
             () = worker.stopping.cancelled() => break,
-            Some(verdict) = busy.next() => {
+            Some((ticket, outcome)) = busy.next() => {
                 // The queue hears of these two in order, so a failed message is back first.
-                drop(guest.settle(vec![verdict]));
+                guest.settle_unconfirmed(ticket, outcome);
                 guest.grant(1);
             }
             arrivals = guest.receive() => busy.extend(jobs(worker, &arrivals?).into_iter().map(deliver)),

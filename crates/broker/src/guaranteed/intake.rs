@@ -82,6 +82,12 @@ impl Intake {
             round.on_commit(move |_| _ = sender.send(outcome));
             Ok(())
         });
+        self.assign(task, bytes);
+        async { outcome.await.unwrap_or(Err(AdminError::Stopped)) }
+    }
+
+    /// Gives the spool a task that nobody waits for.
+    pub(crate) fn assign(&self, task: Task, bytes: usize) {
         let mut waiting = self.waiting.lock();
         if !waiting.is_closed {
             self.bytes.fetch_add(bytes, Relaxed);
@@ -89,7 +95,6 @@ impl Intake {
         }
         drop(waiting);
         self.has_work.notify_one();
-        async { outcome.await.unwrap_or(Err(AdminError::Stopped)) }
     }
 
     /// Takes no more. What is waiting is still done.

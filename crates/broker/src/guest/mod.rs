@@ -217,6 +217,15 @@ impl Guest {
         })
     }
 
+    /// Settles a message without forcing a sync, so a crash just afterwards can bring it back.
+    pub fn settle_unconfirmed(&self, Ticket(id): Ticket, outcome: Outcome) {
+        let (client, verdict) = (self.known_client(), [(MessageId(id), outcome)].into_iter());
+        self.node.spool.assign(
+            Box::new(move |engine, _| engine.settle_on_link(&client, LINK, verdict).map(drop)),
+            0,
+        );
+    }
+
     fn known_client(&self) -> Arc<Client> {
         self.client.spool.is_known.store(true, SeqCst);
         self.client.clone()
