@@ -1,6 +1,7 @@
 //! The `topicmesh` binary, run as real processes.
 
 mod access;
+mod bench;
 #[allow(dead_code, reason = "shared with the broker's tests")]
 #[path = "../../crates/broker/tests/broker/client.rs"]
 mod client;

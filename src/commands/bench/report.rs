@@ -11,6 +11,7 @@ use super::subscriber::Tally;
 
 #[derive(Serialize)]
 pub struct Report {
+    protocol: &'static str,
     publishers: u16,
     subscribers: u16,
     payload_bytes: usize,
@@ -37,8 +38,8 @@ struct Latency {
 }
 
 impl Report {
-    pub fn new(run: &Run, tally: &Tally) -> Self {
-        let bench = &run.bench;
+    pub fn new(protocol: &'static str, run: &Run, tally: &Tally) -> Self {
+        let load = &run.load;
         let published = run.total(|window| window.sent.load(Relaxed));
         let delivered = tally.latencies.len();
         let seconds = tally.last_delivery.as_secs_f64();
@@ -51,14 +52,15 @@ impl Report {
         };
         let at = |quantile| tally.latencies.value_at_quantile(quantile) as f64 / 1000.0;
         Self {
-            publishers: bench.publishers.get(),
-            subscribers: bench.subscribers.get(),
-            payload_bytes: bench.size,
-            persistent: bench.persistent,
+            protocol,
+            publishers: load.publishers.get(),
+            subscribers: load.subscribers.get(),
+            payload_bytes: load.size,
+            persistent: load.persistent,
             seconds,
             published,
             delivered,
-            lost: (published * u64::from(bench.subscribers.get())).saturating_sub(delivered),
+            lost: (published * u64::from(load.subscribers.get())).saturating_sub(delivered),
             unexpected: tally.unexpected,
             published_per_second: per_second(published),
             delivered_per_second: per_second(delivered),
@@ -82,8 +84,8 @@ impl fmt::Display for Report {
         };
         writeln!(
             f,
-            "Run        {} publishing to {} subscribing, {}-byte {kind} messages, {:.2} s",
-            self.publishers, self.subscribers, self.payload_bytes, self.seconds
+            "Run        {} publishing to {} subscribing, {}-byte {kind} messages over {}, {:.2} s",
+            self.publishers, self.subscribers, self.payload_bytes, self.protocol, self.seconds
         )?;
         for (name, count, rate) in [
             ("Published", self.published, self.published_per_second),

@@ -1,103 +1,94 @@
 //! One run, from the first connection to the report.
 
-use std::num::NonZeroU16;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use indicatif::{HumanCount, ProgressBar, ProgressFinish, ProgressStyle};
-use miette::{IntoDiagnostic, WrapErr, miette};
-use tokio::sync::watch;
+use miette::{IntoDiagnostic, miette};
+use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 use tokio::time::{interval, timeout};
-use topicmesh_client::{Client, Messages, Options, Subscription};
 
+use super::protocol::{Protocol, Receiver, Sender};
 use super::report::Report;
 use super::subscriber::Tally;
 use super::window::Window;
-use super::{Bench, publisher, subscriber};
-use crate::commands::server::{Explained, explain};
+use super::{Load, publisher, subscriber};
 
 const TICK: Duration = Duration::from_millis(100);
 const BAR_STEPS: u64 = 1000;
 
 /// What the publishers and subscribers share.
 pub struct Run {
-    pub bench: Bench,
+    pub load: Load,
     pub start: Instant,
     /// One for each publisher.
     pub windows: Vec<Window>,
 }
 
 /// The report, and what cut the run short, if anything did.
-pub async fn run(bench: Bench) -> miette::Result<(Report, Option<miette::Report>)> {
-    let mut subscribers = Vec::new();
-    for _ in 0..bench.subscribers.get() {
-        subscribers.push(subscribe(&bench).await?);
+pub type Outcome = (Report, Option<miette::Report>);
+
+/// A publisher that has finished, or a connection that has failed.
+type Ending = miette::Result<()>;
+
+pub async fn run<P: Protocol>(protocol: P, load: Load) -> miette::Result<Outcome> {
+    let (mut receivers, mut senders) = (Vec::new(), Vec::new());
+    for _ in 0..load.subscribers.get() {
+        receivers.push(protocol.receiver(&load).await?);
     }
-    let mut clients = Vec::new();
-    for _ in 0..bench.publishers.get() {
-        clients.push(bench.server.connect(Options::new()).await?.0);
+    for index in 0..load.publishers.get().into() {
+        senders.push(protocol.sender(&load, index).await?);
     }
-    let windows = clients
+    let windows = senders
         .iter()
-        .map(|_| Window::new(bench.subscribers.get()))
+        .map(|_| Window::new(load.subscribers.get()))
         .collect();
     let run = Arc::new(Run {
-        bench,
+        load,
         start: Instant::now(),
         windows,
     });
 
-    let (mut publishing, mut receiving, stop) =
-        (JoinSet::new(), JoinSet::new(), watch::Sender::new(()));
-    for (index, client) in clients.iter().cloned().enumerate() {
-        let run = run.clone();
-        publishing.spawn(async move { publisher::publish(&run, index, &client).await });
+    let (mut publishing, mut receiving) = (JoinSet::new(), JoinSet::new());
+    let (stop, (ended, endings)) = (watch::Sender::new(()), mpsc::unbounded_channel());
+    for (index, mut sender) in senders.into_iter().enumerate() {
+        let (run, ended) = (run.clone(), ended.clone());
+        publishing.spawn(async move {
+            let _ = ended.send(publisher::publish(&run, index, &mut sender).await);
+            sender
+        });
     }
-    for (index, (client, messages)) in subscribers.into_iter().enumerate() {
-        clients.push(client.clone());
-        let (run, mut stop) = (run.clone(), stop.subscribe());
+    for (index, mut receiver) in receivers.into_iter().enumerate() {
+        let (run, ended, mut stop) = (run.clone(), ended.clone(), stop.subscribe());
         receiving.spawn(async move {
             let mut tally = Tally::new();
             tokio::select! {
-                // A failure is the end of the connection, which `supervise` sees for itself.
-                _ = subscriber::receive(&run, index, &client, messages, &mut tally) => {}
+                failure = subscriber::receive(&run, index, &mut receiver, &mut tally) => {
+                    let _ = ended.send(failure);
+                }
                 _ = stop.changed() => {}
             }
-            tally
+            (tally, receiver)
         });
     }
 
-    let failure = run.supervise(&mut publishing, &clients).await.err();
-    publishing.shutdown().await;
-    drop(stop);
-    let mut tally = Tally::new();
-    receiving
-        .join_all()
-        .await
-        .iter()
-        .for_each(|one| tally.add(one));
-    if failure.is_none() {
-        let leave = |client: Client| async move { client.disconnect().await };
-        let leaving: JoinSet<_> = clients.into_iter().map(leave).collect();
-        // The measurement is over, and is not changed by how the connections end.
-        let _ = timeout(run.bench.timeout, leaving.join_all()).await;
+    let failure = run.supervise(endings).await.err();
+    if failure.is_some() {
+        publishing.shutdown().await;
     }
-    Ok((Report::new(&run, &tally), failure))
-}
-
-async fn subscribe(bench: &Bench) -> miette::Result<(Client, Messages)> {
-    let options = Options::new().receive_maximum(NonZeroU16::MAX);
-    let (client, messages) = bench.server.connect(options).await?;
-    let subscription =
-        Subscription::native(format!("{}/*", bench.topic)).persistent(bench.persistent);
-    let answer = timeout(bench.timeout, client.subscribe(subscription)).await;
-    answer
-        .map_err(|_| bench.stalled())?
-        .explained()
-        .wrap_err("cannot subscribe")?;
-    Ok((client, messages))
+    drop(stop);
+    let (tallies, receivers): (Vec<_>, Vec<_>) = receiving.join_all().await.into_iter().unzip();
+    let mut tally = Tally::new();
+    tallies.iter().for_each(|one| tally.add(one));
+    if failure.is_none() {
+        let mut leaving: JoinSet<_> = receivers.into_iter().map(Receiver::close).collect();
+        leaving.extend(publishing.join_all().await.into_iter().map(Sender::close));
+        // The measurement is over, and is not changed by how the connections end.
+        let _ = timeout(run.load.timeout, leaving.join_all()).await;
+    }
+    Ok((Report::new(P::NAME, &run, &tally), failure))
 }
 
 impl Run {
@@ -106,13 +97,7 @@ impl Run {
     }
 
     /// Shows progress until the publishers have finished, a connection has ended, or nothing moves.
-    async fn supervise(
-        &self,
-        publishing: &mut JoinSet<topicmesh_client::Result<()>>,
-        clients: &[Client],
-    ) -> miette::Result<()> {
-        let closed = |client: Client| async move { client.closed().await };
-        let mut endings: JoinSet<_> = clients.iter().cloned().map(closed).collect();
+    async fn supervise(&self, mut endings: mpsc::UnboundedReceiver<Ending>) -> miette::Result<()> {
         let style =
             ProgressStyle::with_template("{wide_bar} {percent:>3}% {msg}").into_diagnostic()?;
         let bar = ProgressBar::new(BAR_STEPS)
@@ -120,36 +105,37 @@ impl Run {
             .with_finish(ProgressFinish::AndClear);
         // At a low rate the gap between two messages is no stall.
         let patience = self
-            .bench
+            .load
             .timeout
-            .saturating_add(self.bench.due(1).unwrap_or_default());
+            .saturating_add(self.load.due(1).unwrap_or_default());
         let (mut ticks, mut last_steps, mut last_move) = (interval(TICK), 0, Instant::now());
-        loop {
+        let mut publishing = self.windows.len();
+        while publishing > 0 {
             tokio::select! {
-                Some(cause) = endings.join_next() => return Err(explain(cause.into_diagnostic()?)),
-                finished = publishing.join_next() => match finished {
-                    Some(outcome) => outcome.into_diagnostic()?.explained()?,
-                    None => return Ok(()),
-                },
+                Some(ending) = endings.recv() => {
+                    ending?;
+                    publishing -= 1;
+                }
                 _ = ticks.tick() => {
                     let arrived = self.total(Window::reached_by_all);
                     let steps = arrived + self.total(|window| window.acknowledged.load(Relaxed));
                     if steps != last_steps {
                         (last_steps, last_move) = (steps, Instant::now());
                     } else if last_move.elapsed() > patience {
-                        return Err(self.bench.stalled());
+                        return Err(self.load.stalled());
                     }
                     self.show(&bar, arrived);
                 }
             }
         }
+        Ok(())
     }
 
     fn show(&self, bar: &ProgressBar, arrived: u64) {
         let elapsed = self.start.elapsed();
-        let done = match self.bench.count {
+        let done = match self.load.count {
             Some(count) => arrived as f64 / count.get() as f64,
-            None => elapsed.div_duration_f64(self.bench.duration),
+            None => elapsed.div_duration_f64(self.load.duration),
         };
         let rate = arrived as f64 / elapsed.as_secs_f64();
         bar.set_position((done.min(1.0) * BAR_STEPS as f64) as u64);
@@ -160,7 +146,16 @@ impl Run {
     }
 }
 
-impl Bench {
+impl Load {
+    /// Waits for the broker to grant what a connection needs before the run.
+    pub(super) async fn granted<T>(
+        &self,
+        answer: impl Future<Output = miette::Result<T>>,
+    ) -> miette::Result<T> {
+        let answer = timeout(self.timeout, answer).await;
+        answer.map_err(|_| self.stalled())?
+    }
+
     fn stalled(&self) -> miette::Report {
         miette!(
             help = "check that the broker is running and lets this user use the topics; \

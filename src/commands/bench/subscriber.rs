@@ -2,8 +2,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use hdrhistogram::Histogram;
-use topicmesh_client::{Client, Messages, Result};
+use miette::Result;
 
+use super::protocol::Receiver;
 use super::run::Run;
 use super::stamp::Stamp;
 
@@ -38,19 +39,16 @@ impl Tally {
 pub async fn receive(
     run: &Run,
     index: usize,
-    client: &Client,
-    mut messages: Messages,
+    receiver: &mut impl Receiver,
     tally: &mut Tally,
 ) -> Result<()> {
     let publishers = run.windows.len() as u64;
     let mut moved = Vec::new();
-    while let Some(first) = messages.recv().await? {
-        let rest = std::iter::from_fn(|| messages.try_recv());
-        for message in std::iter::once(first).chain(rest) {
-            client.accept(&message)?;
-            let Some(stamp) = Stamp::read(message.payload()) else {
+    loop {
+        let count = |payload: &[u8]| {
+            let Some(stamp) = Stamp::read(run.load.id, payload) else {
                 tally.unexpected += 1;
-                continue;
+                return;
             };
             let (publisher, place) = (
                 (stamp.number % publishers) as usize,
@@ -59,7 +57,7 @@ pub async fn receive(
             let window = &run.windows[publisher];
             if !(window.reached_by(index)..window.sent.load(Relaxed)).contains(&place) {
                 tally.unexpected += 1;
-                continue;
+                return;
             }
             tally.last_delivery = run.start.elapsed();
             let latency = tally.last_delivery.saturating_sub(stamp.sent);
@@ -68,10 +66,10 @@ pub async fn receive(
             if moved.last() != Some(&publisher) {
                 moved.push(publisher);
             }
-        }
+        };
+        receiver.receive(count).await?;
         moved
             .drain(..)
             .for_each(|publisher| run.windows[publisher].announce());
     }
-    Ok(())
 }
