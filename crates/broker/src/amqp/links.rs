@@ -14,6 +14,9 @@ use crate::events::Subject;
 use crate::link::{Binding, EndpointName, LinkRequest, Notice, Wanted};
 use crate::turn::Turn;
 
+/// JMS shows this before an id that lacks `ID:`, so it gets into selectors, but is on no message.
+const JMS_ID_MARK: &str = "'ID:AMQP_NO_PREFIX:";
+
 /// Where the messages of a sending link go.
 pub enum Sender {
     To(Box<str>),
@@ -147,7 +150,7 @@ fn plan_reading(reading: Reading<'_>, binding: &mut Binding) -> Result<(), Endin
     } = reading;
     let selector = selector
         .filter(|it| !it.trim().is_empty())
-        .map(Selector::parse);
+        .map(|it| Selector::parse(&it.replace(JMS_ID_MARK, "'")));
     (binding.selector, binding.is_presettled) = (
         selector.transpose().map_err(Refusal::Selector)?,
         is_presettled,
