@@ -7,6 +7,7 @@ use topicmesh_message::Message;
 use crate::amqp::faults;
 use crate::delivery::Handover;
 use crate::encoder::Encoder;
+use crate::ending::Ending;
 use crate::guaranteed::{Request, wall_clock};
 use crate::guest::write_record;
 use crate::link::{LinkRequest, Notice, Transfer};
@@ -32,6 +33,13 @@ impl<'a, const TRACED: bool> Handover<'a, '_, TRACED> {
             write_record(message, source.map(|it| it.id), self.output.buffer());
             return self.output.finish_packet(message.payload);
         };
+        let limit = self.node.settings.limits.max_subscriber_backlog;
+        if connection.waiting_bytes() > limit {
+            return self
+                .client
+                .outlet
+                .request_end(self.node, Ending::Slow { limit });
+        }
         let tracer = self.node.tracer.as_ref().filter(|_| TRACED);
         let span =
             tracer.and_then(|it| it.deliver(self.node, self.client, message, source.is_some()));

@@ -8,7 +8,7 @@ mod text;
 
 use std::time::Duration;
 
-use topicmesh_topic::Topic;
+use topicmesh_topic::{Topic, forbidden_character};
 
 pub use scalar::Scalar;
 pub use text::is_text;
@@ -148,7 +148,7 @@ impl Property<'_> {
     /// Whether every protocol can carry it.
     pub fn is_portable(&self) -> bool {
         let longest = match *self {
-            Self::User(name, value) => name.len().max(value.len()),
+            Self::User(name, value) => portable_length(name).max(portable_length(value)),
             Self::CorrelationId(id) => id.len(),
             Self::Typed(text, _)
             | Self::ContentType(text)
@@ -156,11 +156,22 @@ impl Property<'_> {
             | Self::MessageId(text)
             | Self::Label(text)
             | Self::Subject(text)
-            | Self::ContentEncoding(text) => text.len(),
+            | Self::ContentEncoding(text) => portable_length(text),
             _ => 0,
         };
         longest <= MAX_PROPERTY_BYTES
     }
+}
+
+/// MQTT clients get each byte of a control character as three.
+fn portable_length(text: &str) -> usize {
+    if text.len() <= MAX_PROPERTY_BYTES / 3 {
+        return text.len();
+    }
+    let characters = text.split_inclusive(|_| true);
+    characters
+        .map(|it| it.len() * forbidden_character(it).map_or(1, |_| 3))
+        .sum()
 }
 
 /// Where a sampled message's spans belong.

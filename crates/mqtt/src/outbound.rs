@@ -135,7 +135,7 @@ impl Outbound {
                 if let Some(property) = mqtt_property(property, topic) {
                     match message.origin {
                         Origin::Mqtt(_) => properties.push(property),
-                        _ => push_escaped(property, properties)?,
+                        _ => push_escaped(property, properties),
                     }
                 }
             }
@@ -227,20 +227,18 @@ fn mqtt_property<'a>(
 }
 
 /// Other protocols allow characters in properties that would make an MQTT client disconnect.
-fn push_escaped(property: Property<'_>, list: &mut PropertyList) -> Result<(), TooLarge> {
+fn push_escaped(property: Property<'_>, list: &mut PropertyList) {
     match property {
-        Property::User((name, value)) => {
-            list.push(Property::User((&escape(name)?, &escape(value)?)))
-        }
-        Property::ContentType(name) => list.push(Property::ContentType(&escape(name)?)),
+        Property::User((name, value)) => list.push(Property::User((&escape(name), &escape(value)))),
+        Property::ContentType(name) => list.push(Property::ContentType(&escape(name))),
         _ => list.push(property),
     }
-    Ok(())
 }
 
-fn escape(text: &str) -> Result<Cow<'_, str>, TooLarge> {
+/// The result fits a field, since only portable properties are admitted.
+fn escape(text: &str) -> Cow<'_, str> {
     if forbidden_character(text).is_none() {
-        return Ok(text.into());
+        return text.into();
     }
     let mut escaped = String::new();
     for character in text.split_inclusive(|_| true) {
@@ -251,9 +249,7 @@ fn escape(text: &str) -> Result<Cow<'_, str>, TooLarge> {
                 .for_each(|byte| _ = write!(escaped, "%{byte:02X}")),
         }
     }
-    (escaped.len() <= message::MAX_PROPERTY_BYTES)
-        .then_some(escaped.into())
-        .ok_or(TooLarge)
+    escaped.into()
 }
 
 fn numeric<'a>(name: &'a str, number: impl Display, buffer: &'a mut String) -> Property<'a> {

@@ -1,7 +1,7 @@
 //! Attaching and detaching. Links go by handle, so their names may repeat.
 
 use super::incoming::Incoming;
-use super::outgoing::Outgoing;
+use super::outgoing::{Outgoing, Waiting};
 use super::{Connection, Event, LinkId, session_of};
 use crate::composite::{Attach, Detach};
 use crate::fault::{Fault, HANDLE_IN_USE, RESOURCE_LIMIT_EXCEEDED, Result};
@@ -97,6 +97,8 @@ impl<T> Connection<T> {
         }
         if let Some(session) = self.sessions.get_mut(&channel) {
             session.unsettled.retain(|_, delivery| delivery.0 != id);
+            let dropped = session.waiting.iter().filter(|it| it.link == id);
+            self.waiting_bytes -= dropped.map(Waiting::bytes).sum::<usize>();
             session.waiting.retain(|it| it.link != id);
         }
     }

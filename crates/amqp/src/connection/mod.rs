@@ -51,6 +51,8 @@ pub struct Connection<T> {
     answered: u64,
     /// The size of the messages that have come in part.
     partial_bytes: usize,
+    /// The size of the messages that closed windows hold up.
+    waiting_bytes: usize,
     peers_frame_size: usize,
     is_qpid_jms: bool,
     max_message_size: usize,
@@ -111,6 +113,7 @@ impl<T> Connection<T> {
             unanswered: VecDeque::new(),
             answered: 0,
             partial_bytes: 0,
+            waiting_bytes: 0,
             peers_frame_size: hello.max_frame_size,
             is_qpid_jms: hello.is_qpid_jms,
             max_message_size,
@@ -157,6 +160,12 @@ impl<T> Connection<T> {
             &mut self.output,
         );
         (self.sessions, self.links) = Default::default();
+    }
+
+    /// How much is held up because the client has closed its sessions' windows.
+    #[inline]
+    pub fn waiting_bytes(&self) -> usize {
+        self.waiting_bytes
     }
 
     /// Whether there is anything for [`take_output`](Self::take_output).

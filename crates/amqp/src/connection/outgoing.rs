@@ -75,6 +75,15 @@ enum Held<T> {
     Flow(Box<Flow<'static>>),
 }
 
+impl<T> Waiting<T> {
+    pub fn bytes(&self) -> usize {
+        match &self.what {
+            Held::Message { sections, .. } => sections.len(),
+            Held::Flow(_) => 0,
+        }
+    }
+}
+
 impl Outgoing {
     pub fn new(attach: &Attach<'_>, is_presettled: bool) -> Self {
         let max_message_size = attach
@@ -184,6 +193,7 @@ impl<T> Connection<T> {
             return Ok(body);
         }
         let sections = [&std::mem::take(head), body, footer].concat();
+        self.waiting_bytes += size;
         session.waiting.push_back(Waiting {
             link: id,
             what: Held::Message {
@@ -332,10 +342,12 @@ impl<T> Connection<T> {
                     *sent == sections.len()
                 }
             };
+            let waiting = Waiting { link, what };
             if !is_done {
-                session.waiting.push_front(Waiting { link, what });
+                session.waiting.push_front(waiting);
                 break;
             }
+            self.waiting_bytes -= waiting.bytes();
         }
         // Only a flow opens the window again, so only then is anything unblocked.
         let is_blocked = session.window == 0

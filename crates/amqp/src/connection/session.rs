@@ -101,7 +101,9 @@ impl<T> Connection<T> {
         events: &mut Vec<Event<'_, T>>,
     ) -> Result<()> {
         let releases = self.releases(end.error);
-        let handles = std::mem::take(&mut session_of(&mut self.sessions, channel)?.handles);
+        let session = session_of(&mut self.sessions, channel)?;
+        self.waiting_bytes -= session.waiting.iter().map(Waiting::bytes).sum::<usize>();
+        let handles = std::mem::take(&mut session.handles);
         events.extend(handles.into_values().map(|link| Event::Detach {
             link,
             closes: false,

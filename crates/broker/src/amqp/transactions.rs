@@ -19,7 +19,7 @@ use crate::window::Source;
 const MAX_OPEN: usize = 4096;
 /// The most that they may send together, unless one message may be larger.
 const MAX_BYTES: usize = 64 << 20;
-/// The most messages that one may send.
+/// The most messages that one may send, and the most that all of them may settle.
 const MAX_MESSAGES: usize = 100_000;
 
 type Id = [u8; 8];
@@ -29,6 +29,7 @@ pub struct Transactions {
     open: HashMap<Id, Transaction>,
     declared: u64,
     bytes: usize,
+    verdicts: usize,
 }
 
 #[derive(Default)]
@@ -89,6 +90,13 @@ impl Transactions {
         awaited: Option<(LinkId, u32)>,
     ) -> Result<(), Fault> {
         let transaction = find(&mut self.open, id)?;
+        if self.verdicts == MAX_MESSAGES {
+            return Err(Fault::new(
+                RESOURCE_LIMIT_EXCEEDED,
+                format_args!("a connection's open transactions may settle {MAX_MESSAGES} messages"),
+            ));
+        }
+        self.verdicts += 1;
         transaction.work.verdicts.push((source, outcome));
         transaction.awaited.push(awaited);
         Ok(())
@@ -116,6 +124,7 @@ impl Transactions {
     fn take(&mut self, id: &[u8]) -> Result<Transaction, Fault> {
         let transaction = self.open.remove(id).ok_or_else(unknown)?;
         self.bytes -= transaction.bytes;
+        self.verdicts -= transaction.awaited.len();
         Ok(transaction)
     }
 }
@@ -160,9 +169,10 @@ impl Session {
         let left = self
             .transactions
             .open
-            .extract_if(|_, it| it.coordinator == coordinator);
-        for (_, transaction) in Vec::from_iter(left) {
-            self.transactions.bytes -= transaction.bytes;
+            .iter()
+            .filter(|it| it.1.coordinator == coordinator);
+        for id in Vec::from_iter(left.map(|it| *it.0)) {
+            let transaction = self.transactions.take(&id).expect("it was just found");
             self.roll_back(transaction, turn);
         }
     }
