@@ -29,6 +29,8 @@ struct Takers<'a, 't> {
     ids: Vec<u32>,
     /// Deliveries at QoS 0 and withheld messages, which are over at once.
     unacknowledged: Vec<Source>,
+    /// A link's flow for each message withheld from it. Its client cannot count those.
+    refunds: Vec<FlowId>,
     /// Deliveries at QoS 2, whose identifiers must be stored before they go out.
     assigned: Vec<(QueueId, NonZeroU16, MessageId)>,
     /// The session flows of clients that have had overflowed messages in this round.
@@ -48,6 +50,7 @@ impl Engine {
             walk: Walk::default(),
             ids: Vec::new(),
             unacknowledged: Vec::new(),
+            refunds: Vec::new(),
             assigned: Vec::new(),
             catching_up: Vec::new(),
         };
@@ -55,10 +58,14 @@ impl Engine {
             .offer(&mut takers, &mut self.store, ROUND_BUDGET)?;
         let Takers {
             unacknowledged,
+            refunds,
             assigned,
             catching_up,
             ..
         } = takers;
+        for flow in refunds {
+            self.leader.set_credit(flow, self.leader.credit(flow) + 1);
+        }
         for (queue, packet, id) in assigned {
             self.leader.state.execute(Command::Exchange {
                 queue,
@@ -253,6 +260,8 @@ impl Consumers for Takers<'_, '_> {
         {
             screen.report(self.turn.node, client, 1, message.topic);
             self.unacknowledged.push(source);
+            self.refunds
+                .extend(matches!(role, Role::Link { .. }).then_some(flow));
             return Ok(());
         }
         if let Role::Link {

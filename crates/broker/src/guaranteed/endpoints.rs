@@ -30,6 +30,7 @@ use crate::link::EndpointName;
 
 /// Ends the name of a subscription that leaves out its own client's messages.
 const NO_LOCAL: &str = "/no-local";
+const NO_EXPORT: &str = "#noexport/";
 
 pub(super) struct Endpoint {
     /// In native syntax.
@@ -273,6 +274,7 @@ impl Engine {
         if subscription.share.is_some() {
             self.screen_flow(client, &subscription, flow);
         }
+        self.note_endpoint_login(client, id);
         Ok(())
     }
 
@@ -310,12 +312,18 @@ impl Engine {
         let queue = self.leader.state.queue(id).expect("it is stored");
         let mut levels = queue.name.split('/').skip(1);
         let client_id = levels.next().filter(|it| !it.is_empty());
-        let endpoint = Endpoint {
-            subscription: queue
+        let filter = String::from_iter(
+            queue
                 .settings
                 .all_subscriptions()
-                .map(|it| it.filter.as_str())
-                .collect(),
+                .map(|it| it.filter.as_str()),
+        );
+        let endpoint = Endpoint {
+            // A filter that itself starts with the prefix came after one, and must again.
+            subscription: match filter.starts_with(NO_EXPORT) {
+                true => [NO_EXPORT, &filter].concat(),
+                false => filter,
+            },
             login: queue
                 .settings
                 .user_subscriptions
@@ -331,6 +339,28 @@ impl Engine {
             member: None,
         };
         self.install_endpoint(id, endpoint);
+    }
+
+    /// Has an endpoint judged by its reader's login, since another group may let its user in now.
+    fn note_endpoint_login(&mut self, client: &Client, id: QueueId) {
+        let rights = client.clearance.rights();
+        let known = self.endpoints.get_mut(&id).and_then(|it| it.login.as_mut());
+        let Some((known, login)) = known.zip(rights.login()).filter(|it| it.0 != it.1) else {
+            return;
+        };
+        known.clone_from(login);
+        let queue = self
+            .leader
+            .state
+            .queue(id)
+            .expect("an endpoint has a queue");
+        let (kind, mut settings) = (queue.kind, resource::Queue::clone(&queue.settings));
+        for subscription in &mut settings.user_subscriptions {
+            subscription.by.clone_from(login);
+        }
+        self.leader
+            .put_queue(client.vpn, kind, Source::Api, settings);
+        self.govern_endpoint(id);
     }
 
     fn create_endpoint(
@@ -360,6 +390,8 @@ impl Engine {
                 .push(UserSubscription { subscription, by }),
             None => settings.subscriptions.push(subscription),
         }
+        // Link credit paces its reader, who may want thousands in one transaction.
+        settings.max_unacknowledged = u32::MAX;
         settings.vpn = rights.vpn().settings.name.clone();
         let id = self
             .leader

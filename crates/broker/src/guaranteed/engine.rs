@@ -56,6 +56,8 @@ pub(crate) struct Engine {
     pub(super) endpoints: HashMap<QueueId, Endpoint>,
     /// The links that have something to do after the offers: browsing, or draining.
     pub(super) busy_links: HashSet<(SessionId, LinkId)>,
+    /// The links that browse each queue.
+    pub(super) browsers: HashMap<QueueId, HashSet<(SessionId, LinkId)>>,
     pub(super) catch_ups: CatchUps,
     pub(super) refills: VecDeque<Refill>,
     pub(super) late_routing: Option<Box<LateRouting>>,
@@ -128,6 +130,7 @@ impl Engine {
             extended: HashSet::new(),
             endpoints: HashMap::new(),
             busy_links: HashSet::new(),
+            browsers: HashMap::new(),
             catch_ups: CatchUps::default(),
             refills: VecDeque::new(),
             late_routing: None,

@@ -80,13 +80,7 @@ impl Engine {
                 closes,
                 releases,
             } => {
-                let flow = self
-                    .presences
-                    .of(client)
-                    .links
-                    .get(&link)
-                    .and_then(Link::flow);
-                if let Some(flow) = flow.filter(|_| releases) {
+                if let Some(flow) = self.flow_of(client, link).filter(|_| releases) {
                     self.leader
                         .settle_all(flow, Outcome::Released, &mut self.store)?;
                 }
@@ -143,9 +137,15 @@ impl Engine {
         closes: bool,
         round: &mut Round<'_>,
     ) -> io::Result<()> {
-        let Some(link) = self.presences.of(client).links.remove(&id) else {
+        let presence = self.presences.clients.get_mut(&client.session);
+        let Some(link) = presence.and_then(|it| it.links.remove(&id)) else {
             return Ok(());
         };
+        if let Reading::Browser(browser) = &link.reading
+            && let Some(browsers) = self.browsers.get_mut(&browser.look.queue)
+        {
+            browsers.remove(&(client.session, id));
+        }
         if let Some(flow) = link.flow() {
             self.node.routes.write().attend(flow.queue, client, false);
             self.unbind(flow)?;
@@ -192,14 +192,7 @@ impl Engine {
         link: LinkId,
         verdicts: impl Iterator<Item = (MessageId, Outcome)>,
     ) -> io::Result<usize> {
-        let (flow, mut held) = (
-            self.presences
-                .of(client)
-                .links
-                .get(&link)
-                .and_then(Link::flow),
-            0,
-        );
+        let (flow, mut held) = (self.flow_of(client, link), 0);
         for (id, outcome) in verdicts {
             if let Some(flow) = flow.filter(|&flow| self.leader.holds(flow, id)) {
                 self.settle(Source { flow, id }, outcome)?;
@@ -289,6 +282,16 @@ impl Engine {
         outcome
     }
 
+    /// The client may have gone, since a delivery can ask for a detach too.
+    fn flow_of(&self, client: &Client, link: LinkId) -> Option<FlowId> {
+        self.presences
+            .clients
+            .get(&client.session)?
+            .links
+            .get(&link)?
+            .flow()
+    }
+
     fn bind_link(
         &mut self,
         client: &Arc<Client>,
@@ -326,6 +329,10 @@ impl Engine {
                         from: MessageId(0),
                         selector,
                     };
+                    self.browsers
+                        .entry(queue)
+                        .or_default()
+                        .insert((client.session, binding.link));
                     link.reading = Reading::Browser(Browser::new(look, client, binding));
                     return Ok(None);
                 }

@@ -244,6 +244,8 @@ impl Engine {
         self.node.routes.write().remove_queue(queue);
         self.screens.remove(&queue);
         self.extended.remove(&queue);
+        self.busy_links
+            .extend(self.browsers.remove(&queue).into_iter().flatten());
         for flow in self.leader.delete_queue(queue) {
             if let Some(consumer) = self
                 .presences

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::net::{Ipv4Addr, SocketAddr};
 
+use tokio::sync::oneshot;
 use topicmesh_access::{Proof, Rights};
 use topicmesh_message::{Message, Origin};
 
@@ -11,6 +12,7 @@ use crate::admission::Refusal;
 use crate::client::Dialect;
 use crate::encoder::Encoder;
 use crate::events::Subject;
+use crate::guaranteed::engine::Task;
 use crate::guest::Guest;
 use crate::link::Work;
 use crate::outlet::Outlet;
@@ -22,20 +24,12 @@ impl Admin {
         &self,
         messages: &[Message<'_>],
     ) -> impl Future<Output = Result<()>> + Send + use<> {
-        let storing =
-            self.admit_all(messages).map(|work| {
-                work.map(|work| {
-                    let caller = self.clone();
-                    self.node.spool.run(work.size(), move |engine, round| {
-                        let outcome = engine.carry_out(&work, None, round)?;
-                        Ok(outcome
-                            .map_err(|(position, refusal)| caller.unpublished(position, refusal)))
-                    })
-                })
-            });
+        let storing = self
+            .admit_all(messages)
+            .map(|work| work.map(|it| self.store(it)));
         async {
             match storing? {
-                Some(storing) => storing.await,
+                Some(storing) => storing.await.unwrap_or(Err(AdminError::Stopped)),
                 None => Ok(()),
             }
         }
@@ -72,6 +66,21 @@ impl Admin {
             work.add(message, &turn);
         }
         Ok(Some(work))
+    }
+
+    /// Answers only once subscribers have been written to, or the caller's next message, if it
+    /// needs no spool, would overtake these.
+    fn store(&self, work: Work) -> oneshot::Receiver<Result<()>> {
+        let (caller, bytes, (sender, outcome)) = (self.clone(), work.size(), oneshot::channel());
+        let task: Task = Box::new(move |engine, round| {
+            let outcome = engine.carry_out(&work, None, round)?;
+            let outcome =
+                outcome.map_err(|(position, refusal)| caller.unpublished(position, refusal));
+            round.afterwards(move |_| _ = sender.send(outcome));
+            Ok(())
+        });
+        self.node.spool.assign(task, bytes);
+        outcome
     }
 
     /// The caller's rights as they are now, since a body can take long to arrive.
