@@ -2,6 +2,7 @@
 
 mod access;
 mod aliases;
+mod amqp;
 mod broadcast;
 mod client;
 mod conflation;
@@ -11,6 +12,7 @@ mod dead_messages;
 mod durable_shares;
 mod events;
 mod exactly_once;
+mod guests;
 mod history;
 mod inbox;
 mod limits;

@@ -19,7 +19,9 @@ pub const SHARDS: usize = 3;
 /// Stops when dropped, and then fails the test if a shard has panicked.
 pub struct Node {
     pub broker: Broker,
+    /// Where it speaks MQTT.
     pub address: SocketAddr,
+    pub amqp: SocketAddr,
     pub runtime: Runtime,
     shards: Shards,
     data: TempDir,
@@ -47,9 +49,13 @@ impl Node {
         let (listener, accepting) = (listen(&runtime), broker.clone());
         let address = listener.address();
         runtime.spawn(async move { accepting.serve_mqtt(listener).await });
+        let (listener, accepting) = (listen(&runtime), broker.clone());
+        let amqp = listener.address();
+        runtime.spawn(async move { accepting.serve_amqp(listener).await });
         Self {
             broker,
             address,
+            amqp,
             runtime,
             shards,
             data,
@@ -74,6 +80,28 @@ impl Node {
 
     /// A second broker, started from what this one would leave if it were killed now.
     pub fn after_crash(&self) -> Self {
+        Self::start_in(self.copy_data(), self.broker.settings().clone())
+    }
+
+    /// The same, had a power cut kept this text of the last log entry from the disk.
+    pub fn after_tearing(&self, text: &str) -> Self {
+        let copy = self.copy_data();
+        let mut paths = fs::read_dir(copy.path())
+            .unwrap()
+            .map(|it| it.unwrap().path());
+        let path = paths
+            .find(|it| it.extension() == Some("log".as_ref()))
+            .unwrap();
+        let mut log = fs::read(&path).unwrap();
+        let at = log.windows(text.len()).position(|it| it == text.as_bytes());
+        log[at.unwrap()..][..text.len()].fill(0);
+        fs::write(path, log).unwrap();
+        // It may say by now that the entry was synced.
+        fs::remove_file(copy.path().join("watermark")).unwrap();
+        Self::start_in(copy, self.broker.settings().clone())
+    }
+
+    fn copy_data(&self) -> TempDir {
         let copy = TempDir::new().unwrap();
         let files = fs::read_dir(self.data.path()).unwrap();
         let mut names: Vec<_> = files.map(|file| file.unwrap().file_name()).collect();
@@ -86,7 +114,7 @@ impl Node {
                 "{outcome:?}"
             );
         }
-        Self::start_in(copy, self.broker.settings().clone())
+        copy
     }
 
     #[track_caller]

@@ -1,4 +1,4 @@
-//! rumqttc, which shares no code with the broker.
+//! rumqttc and fe2o3-amqp, which share no code with the broker.
 
 use std::iter::from_fn;
 
@@ -71,4 +71,31 @@ fn rumqttc_gets_its_properties_back_in_mqtt_5() {
         (&b"orders/beer"[..], &b"two"[..])
     );
     assert_eq!(message.properties, Some(properties));
+}
+
+#[test]
+fn fe2o3_amqp_sends_and_receives_through_a_queue() {
+    use fe2o3_amqp::{Connection, Receiver, Sender, Session};
+
+    let node = Node::with_queue(serde_json::json!({}));
+    let exchange = async {
+        let url = format!("amqp://{}", node.amqp);
+        let mut connection = Connection::open("app", &*url).await.unwrap();
+        let mut session = Session::begin(&mut connection).await.unwrap();
+        let mut sender = Sender::attach(&mut session, "out", "topic://t")
+            .await
+            .unwrap();
+        let mut receiver = Receiver::attach(&mut session, "in", "q").await.unwrap();
+        assert!(sender.send("two").await.unwrap().is_accepted());
+        let delivery = receiver.recv::<String>().await.unwrap();
+        assert_eq!(delivery.body(), "two");
+        receiver.accept(&delivery).await.unwrap();
+        sender.close().await.unwrap();
+        receiver.close().await.unwrap();
+        session.end().await.unwrap();
+        connection.close().await.unwrap();
+    };
+    let bounded = async { tokio::time::timeout(PATIENCE, exchange).await };
+    node.runtime.block_on(bounded).unwrap();
+    assert_eq!(node.status("q").messages, 0);
 }

@@ -15,7 +15,8 @@ use topicmesh_mqtt::{Connect, Packet, Reason, Version};
 use topicmesh_tls::authority::{Authority, Subject, Usage};
 use topicmesh_tls::{ClientCheck, ClientFiles, Credentials, Identity, ServerFiles};
 
-use super::{DENIED, PASSWORD, lasting, limits, login, only, user};
+use super::{DENIED, PASSWORD, all_but, lasting, limits, login, only, user};
+use crate::amqp::{Hello, Terms};
 use crate::client::{Client, PATIENCE, hello, socket};
 use crate::node::{Node, eventually, listen};
 
@@ -199,6 +200,36 @@ fn a_token_names_a_user_or_a_member_of_a_group() {
     ] {
         assert_eq!(node.verdict(bearing(&token)), reason, "{token}");
     }
+}
+
+#[test]
+fn a_durable_subscription_follows_the_group_of_its_latest_login() {
+    let key = SigningKey::new("k");
+    let node = trusting(&key);
+    node.apply(json!({
+        "acl": [{"name": "narrow", "subscribe": all_but(&["t/2", "t/3", "t/4"])}],
+        "group": [{"name": "trainees", "issuer": "idp", "claims": {"roles": "trainee"}, "acl": "narrow"}],
+    }))
+    .unwrap();
+    let subscribe = |node: &Node, role: &str| {
+        let mut claims = device("van", 600);
+        claims["roles"] = role.into();
+        let mut peer = node.peer_with(Hello {
+            login: Some(("", &key.sign(&claims))),
+            ..Hello::default()
+        });
+        let link = peer.receiver(Terms::durable("d", "topic://t/*")).unwrap();
+        let texts = peer.texts(link);
+        peer.close();
+        texts
+    };
+    subscribe(&node, "trainee");
+    node.store_as("bob", &["t/1", "t/2"]);
+    assert_eq!(subscribe(&node, "device"), ["t/1"]);
+    node.store_as("bob", &["t/3"]);
+    let node = node.restart();
+    node.store_as("bob", &["t/4"]);
+    assert_eq!(subscribe(&node, "device"), ["t/1", "t/3", "t/4"]);
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 mod conflation;
 mod history;
+mod links;
 mod logins;
 mod managed;
 mod model;

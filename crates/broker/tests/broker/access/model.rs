@@ -13,7 +13,7 @@ const CLIENT_IDS: [&str; 10] = ["a", "b", "dev", "*", ">", "a*", "a/b", "#", "+"
 
 #[derive(Debug)]
 pub struct Case {
-    allows_by_default: bool,
+    pub allows_by_default: bool,
     exceptions: Vec<String>,
     pub client_id: &'static str,
     /// They differ.

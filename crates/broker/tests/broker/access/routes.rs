@@ -5,12 +5,15 @@
 use std::collections::HashSet;
 
 use serde_json::json;
+use topicmesh_amqp::fault::{TRANSACTION_ROLLBACK, UNAUTHORIZED_ACCESS};
+use topicmesh_broker::{AdminError, Guest, Reading, Refusal};
 use topicmesh_mqtt::QoS::{self, AtLeastOnce, AtMostOnce, ExactlyOnce};
 use topicmesh_mqtt::{Connect, Property, Reason, extension};
 use topicmesh_resource::check_queue_name;
 
 use super::model::{Case, QUEUES, USER};
 use super::{DENIED, WITH_WILL, delayed_will, lasting, login};
+use crate::amqp::{Failure, Peer, Terms, addressed, text};
 use crate::client::{Client, at, list, texts, will};
 use crate::node::Node;
 
@@ -59,6 +62,39 @@ const WAYS_IN: &[Route<()>] = &[
     Route::queue("$P2P/QUE/", |it| {
         it.publishing(AtMostOnce, format!("$P2P/QUE/{}", it.topic()), &[])
     }),
+    Route::topics("AMQP target", |it| it.sending("topic://")),
+    Route::queue("AMQP queue target", |it| it.sending("queue://")),
+    Route::topics("AMQP relay", |it| it.relaying("topic://")),
+    Route::queue("AMQP relay to a queue", |it| it.relaying(QUEUES)),
+    Route::topics("AMQP transaction", |it| {
+        let mut peer = it.peer();
+        let (relay, (coordinator, id)) = (peer.sender("").unwrap(), peer.declare());
+        permitted(peer.send_in(
+            &id,
+            relay,
+            &addressed(&format!("topic://{}", it.topic()), ""),
+        ));
+        Some(Box::new(move || {
+            if let Err(failure) = peer.discharge(coordinator, &id, false) {
+                failure.is(TRANSACTION_ROLLBACK, "limits");
+            }
+        }))
+    }),
+    Route {
+        has_client_id: false,
+        ..Route::topics("HTTP", |it| it.posting(vec![it.topic().into()]))
+    },
+    Route {
+        has_client_id: false,
+        ..Route::queue("HTTP to a queue", |it| {
+            it.posting(vec![[QUEUES, it.topic()].concat()])
+        })
+    },
+    Route {
+        has_client_id: false,
+        copies: 2,
+        ..Route::topics("HTTP batch", |it| it.posting(vec![it.topic().into(); 2]))
+    },
 ];
 
 /// Each subscribes with the filter.
@@ -133,6 +169,68 @@ const WAYS_OUT: &[Route<Received>] = &[
             Some(Box::new(move || (it.node.contents("own"), true)))
         })
     },
+    Route::topics("AMQP subscription", |it| {
+        it.linked(&format!("topic://{}", it.case.filter), |address| {
+            address.into()
+        })
+    }),
+    Route::topics("AMQP #share/", |it| {
+        it.linked(&format!("topic://#share/h/{}", it.case.filter), |address| {
+            address.into()
+        })
+    }),
+    Route::topics("AMQP shared subscription", |it| {
+        it.linked(&format!("topic://{}", it.case.filter), |address| Terms {
+            capabilities: &["shared"],
+            ..Terms::shared("s", address)
+        })
+    }),
+    Route {
+        has_client_id: false,
+        ..Route::topics("AMQP global subscription", |it| {
+            it.linked(&format!("topic://{}", it.case.filter), |address| {
+                Terms::shared("s", address)
+            })
+        })
+    },
+    Route::topics("AMQP durable subscription", |it| {
+        let (mut peer, address) = (it.peer(), format!("topic://{}", it.case.filter));
+        permitted(peer.receiver(Terms::durable("d", &address)))?;
+        peer.close();
+        Some(Box::new(move || {
+            collect(it.linked(&address, |address| Terms::durable("d", address)))
+        }))
+    }),
+    Route::topics("AMQP recalled subscription", |it| {
+        let (mut peer, address) = (it.peer(), format!("topic://{}", it.case.filter));
+        permitted(peer.receiver(Terms::durable("r", &address)))?;
+        peer.close();
+        Some(Box::new(move || {
+            let mut peer = it.peer();
+            let link = peer.recall("r", &[]).unwrap();
+            drained(peer, link)
+        }))
+    }),
+    Route::named_queue("AMQP consumer", |it| {
+        it.linked(&it.open_queue(), |address| address.into())
+    }),
+    Route::named_queue("AMQP browser", |it| {
+        it.linked(&it.open_queue(), |address| Terms::browsing(address))
+    }),
+    Route::named_queue("guest consumer", |it| {
+        let guest = it.guest();
+        granted(
+            it.node
+                .runtime
+                .block_on(guest.consume(&it.open_queue(), None)),
+        )?;
+        Some(Box::new(move || {
+            let pulled = Vec::from_iter(it.node.pull(&guest, 99).into_iter().map(|it| it.0));
+            let has_lasted = !pulled.is_empty() || it.node.next_of(&guest).is_ok();
+            (pulled, has_lasted)
+        }))
+    }),
+    Route::topics("guest", |it| it.visiting(false)),
     // These come last, since their cache would give the others snapshots too.
     Route::topics("snapshot at QoS 0", |it| {
         it.joining_late(it.clean(), AtMostOnce)
@@ -142,6 +240,10 @@ const WAYS_OUT: &[Route<Received>] = &[
     }),
     Route::topics("stored session's snapshot", |it| {
         it.joining_late(it.stored(), AtLeastOnce)
+    }),
+    Route::topics("guest's snapshot", |it| {
+        it.record();
+        Some(Box::new(move || collect(it.visiting(true))))
     }),
     Route {
         has_client_id: false,
@@ -194,7 +296,11 @@ struct Route<T> {
     name: &'static str,
     /// Whether it leads to or from the queue that has the first topic as its name.
     is_queue: bool,
+    /// Whether it reads an administrator's queue, which only an exception to `allow` can bar.
+    is_administered: bool,
     has_client_id: bool,
+    /// How many messages it sends.
+    copies: u64,
     begin: fn(&Trial) -> Sequel<'_, T>,
 }
 
@@ -220,7 +326,7 @@ fn no_route_admits_what_the_profile_bars() {
         let is_allowed = trial.allows(route, trial.topic());
         assert_eq!(
             node.status(queue).messages - before,
-            u64::from(is_allowed),
+            u64::from(is_allowed) * route.copies,
             "{}: {:?}",
             route.name,
             trial.case
@@ -242,6 +348,9 @@ fn no_route_delivers_what_the_profile_bars() {
         publisher.settle_queues();
 
         let (received, has_lasted) = collect(sequel);
+        if route.is_administered {
+            trial.node.delete_queue(trial.topic());
+        }
         let due = topics
             .iter()
             .filter(|it| case.attracts(it) && trial.allows(route, it));
@@ -290,7 +399,9 @@ impl<T> Route<T> {
         Self {
             name,
             is_queue: false,
+            is_administered: false,
             has_client_id: true,
+            copies: 1,
             begin,
         }
     }
@@ -299,6 +410,13 @@ impl<T> Route<T> {
         Self {
             is_queue: true,
             ..Self::topics(name, begin)
+        }
+    }
+
+    const fn named_queue(name: &'static str, begin: fn(&Trial) -> Sequel<'_, T>) -> Self {
+        Self {
+            is_administered: true,
+            ..Self::queue(name, begin)
         }
     }
 }
@@ -320,10 +438,11 @@ impl Trial {
 
     fn allows<T>(&self, route: &Route<T>, topic: &str) -> bool {
         let prefix = if route.is_queue { QUEUES } else { "" };
-        self.case.allows(
-            &[prefix, topic].concat(),
-            route.has_client_id.then_some(self.case.client_id),
-        )
+        route.is_administered && !self.case.allows_by_default
+            || self.case.allows(
+                &[prefix, topic].concat(),
+                route.has_client_id.then_some(self.case.client_id),
+            )
     }
 
     fn topic(&self) -> &str {
@@ -386,6 +505,70 @@ impl Trial {
             .map(reading)
     }
 
+    fn peer(&self) -> Peer {
+        self.node.peer_as(USER, self.case.client_id)
+    }
+
+    fn sending(&self, prefix: &str) -> Sequel<'_, ()> {
+        let mut peer = self.peer();
+        let link = permitted(peer.sender(&[prefix, self.topic()].concat()))?;
+        Some(Box::new(move || _ = permitted(peer.send(link, &text("")))))
+    }
+
+    /// Pre-settled, so that it is a direct message.
+    fn relaying(&self, prefix: &'static str) -> Sequel<'_, ()> {
+        let mut peer = self.peer();
+        let link = peer.sender("").unwrap();
+        Some(Box::new(move || {
+            peer.post_settled(link, &addressed(&[prefix, self.topic()].concat(), ""));
+            peer.close();
+        }))
+    }
+
+    fn posting(&self, topics: Vec<String>) -> Sequel<'_, ()> {
+        let caller = self.node.admin_as(USER);
+        Some(Box::new(move || {
+            let messages = Vec::from_iter(topics.iter().map(|topic| (&**topic, "")));
+            granted(self.node.publish_as(&caller, &messages));
+        }))
+    }
+
+    fn linked(&self, address: &str, terms: fn(&str) -> Terms<'_>) -> Sequel<'_, Received> {
+        let mut peer = self.peer();
+        let link = permitted(peer.receiver(terms(address)))?;
+        Some(Box::new(move || drained(peer, link)))
+    }
+
+    /// Makes a queue that anybody may consume, named as the first topic.
+    fn open_queue(&self) -> String {
+        let queue = json!({"name": self.topic(), "permission": "consume"});
+        self.node.apply(json!({"queue": [queue]})).unwrap();
+        self.topic().into()
+    }
+
+    fn guest(&self) -> Guest {
+        self.node.admin_as(USER).visit(self.case.client_id).unwrap()
+    }
+
+    fn visiting(&self, last_values: bool) -> Sequel<'_, Received> {
+        let (guest, reading) = (
+            self.guest(),
+            Reading {
+                last_values,
+                ..Reading::default()
+            },
+        );
+        granted(
+            self.node
+                .runtime
+                .block_on(guest.subscribe(&self.case.filter, reading)),
+        )?;
+        Some(Box::new(move || {
+            let pulled = self.node.pull(&guest, 0).into_iter();
+            (pulled.map(|it| it.0).collect(), true)
+        }))
+    }
+
     /// Has every topic cached and recorded, and returns the end of the log.
     fn record(&self) -> String {
         let all = json!([{"name": "all", "topics": [">", "$*", "$*/>"]}]);
@@ -435,4 +618,34 @@ fn reading<'a>(mut client: Client) -> Box<dyn FnOnce() -> Received + 'a> {
 fn is_granted(reason: Reason) -> bool {
     assert!(reason == DENIED || !reason.is_error(), "{reason:?}");
     reason != DENIED
+}
+
+fn drained(mut peer: Peer, link: u32) -> Received {
+    let outcome = permitted(peer.drain(link, 99));
+    let has_lasted = outcome.is_some() && peer.try_close().is_ok();
+    let letters = outcome.unwrap_or_else(|| peer.arrived(link));
+    (
+        letters.iter().map(|it| it.text().into()).collect(),
+        has_lasted,
+    )
+}
+
+#[track_caller]
+fn permitted<T>(outcome: Result<T, Failure>) -> Option<T> {
+    outcome.map_err(|it| it.is(UNAUTHORIZED_ACCESS, "")).ok()
+}
+
+#[track_caller]
+fn granted(outcome: Result<(), AdminError>) -> Option<()> {
+    match outcome {
+        Ok(()) => Some(()),
+        Err(
+            AdminError::Refused(Refusal::SubscriptionBarred(_))
+            | AdminError::Unpublished {
+                refusal: Refusal::PublishBarred(_),
+                ..
+            },
+        ) => None,
+        Err(other) => panic!("{other}"),
+    }
 }
