@@ -174,3 +174,22 @@ fn a_message_over_a_links_size_limit_ends_the_link_and_stays_in_the_queue() {
         assert_eq!(node.contents("q").len(), if is_presettled { 0 } else { 2 });
     }
 }
+
+#[test]
+fn what_a_closed_window_holds_up_counts_as_backlog() {
+    let node = Node::limited(|it| it.max_subscriber_backlog = 10_000);
+    node.set_queue(json!({}));
+    node.store("t", &[&*"x".repeat(2000); 9]);
+    let mut peer = node.peer_with(Hello {
+        window: 0,
+        ..Hello::default()
+    });
+    let link = peer.receiver("q").unwrap();
+    peer.credit(link, 9);
+    peer.failure().is("amqp:resource-limit-exceeded", "");
+    let (mut peer, link) = node.receiving("q");
+    assert_eq!(
+        (peer.next(link).failures(), node.status("q").messages),
+        (1, 9)
+    );
+}

@@ -2,11 +2,12 @@
 
 use serde_json::json;
 use topicmesh_amqp::composite::*;
+use topicmesh_amqp::fault::MESSAGE_SIZE_EXCEEDED;
 use topicmesh_amqp::field::{Built, Symbol};
 use topicmesh_message::Scalar;
 use topicmesh_mqtt::{Property, QoS, Version};
 
-use super::terms::{encoded, section};
+use super::terms::{encoded, section, tagged};
 use super::{Terms, text};
 use crate::node::Node;
 
@@ -120,4 +121,14 @@ fn a_structured_body_reaches_mqtt_as_json() {
     );
     peer.post_settled(sender, &section(VALUE, &body.value()));
     assert_eq!(consumer.message().text(), r#"{"a\"":7}"#);
+}
+
+#[test]
+fn a_property_that_mqtt_could_not_carry_escaped_is_refused() {
+    let node = Node::start();
+    let mut peer = node.peer();
+    let sender = peer.sender("topic://t").unwrap();
+    peer.send(sender, &tagged(&"\0".repeat(30_000)))
+        .unwrap_err()
+        .is(MESSAGE_SIZE_EXCEEDED, "properties");
 }

@@ -176,3 +176,22 @@ fn a_transaction_is_out_of_another_connections_reach() {
     job.discharge(false).unwrap();
     assert_eq!(depths(&job.node), [0, 2, 2]);
 }
+
+#[test]
+fn open_transactions_share_a_size_limit_and_one_that_fills_it_commits() {
+    let node = Node::with_queue(json!({}));
+    let (mut peer, message) = (node.peer(), text(&"x".repeat(1_000_000)));
+    let sender = peer.sender("q").unwrap();
+    let ((first, large), (second, late)) = (peer.declare(), peer.declare());
+    for _ in 0..(64 << 20) / 1_000_000 {
+        peer.send_in(&large, sender, &message).unwrap();
+    }
+    peer.send_in(&late, sender, &message)
+        .unwrap_err()
+        .is(RESOURCE_LIMIT_EXCEEDED, "transaction");
+    peer.discharge(second, &late, true).unwrap();
+    peer.discharge(first, &large, false).unwrap();
+    assert_eq!(node.after_crash().status("q").messages, 67);
+    let (_, next) = peer.declare();
+    peer.send_in(&next, sender, &message).unwrap();
+}
