@@ -104,7 +104,7 @@ final class Transactions {
     }
 
     public static void thousandsOfMessagesFitInOne(Scene scene) throws Exception {
-        Queue queue = scene.queue();
+        Queue queue = scene.queue("--max-unacknowledged", "2500");
         Session session = scene.session(Session.SESSION_TRANSACTED);
         Scene.send(session, queue, Scene.numbers(2500));
         session.commit();
