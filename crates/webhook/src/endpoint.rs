@@ -117,8 +117,9 @@ impl Failure {
                 Outcome::Rejected
             }
             Self::Unreachable(_)
-            | Self::Answered(StatusCode::TOO_MANY_REQUESTS, _)
-            | Self::Answered(StatusCode::SERVICE_UNAVAILABLE, Some(_)) => Outcome::Released,
+            | Self::Answered(StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE, _) => {
+                Outcome::Released
+            }
             Self::Unanswered(_) | Self::Answered(..) => Outcome::Failed,
         }
     }

@@ -10,7 +10,7 @@ fn a_message_that_keeps_failing_dies_by_the_queues_limit() {
     let mock = Mock::start();
     let node = Node::calling(&mock, "max_redeliveries = 5", "");
     node.store(&["bad", "good"]);
-    for status in [401, 403, 404, 408, 500, 503] {
+    for status in [401, 403, 404, 408, 500, 502] {
         mock.expect("bad", status);
     }
     mock.expect("good", 200);
@@ -42,6 +42,17 @@ fn an_endpoint_that_is_down_is_tried_ever_more_slowly_and_costs_no_redelivery() 
     mock.listen(None);
     mock.expect("a", 200);
     mock.expect("b", 200);
+    node.assert_drained();
+}
+
+#[test]
+fn an_endpoint_that_is_busy_or_unavailable_costs_no_redelivery() {
+    let mock = Mock::start();
+    let node = Node::calling(&mock, "max_redeliveries = 0", "");
+    node.store(&["a"]);
+    for status in [503, 429, 200] {
+        mock.expect("a", status);
+    }
     node.assert_drained();
 }
 
