@@ -1,8 +1,8 @@
-//! Lets a `>` stand in a URL as it is typed.
+//! Lets `>`, `<` and `"` stand in a URL as they are typed.
 //!
-//! It is the commonest wildcard, and curl sends it unescaped. Hyper would answer with a 400 that
-//! gives no cause, before any handler could. Browsers and libraries escape it themselves, so it is
-//! enough to escape it in a connection's first line, the only one that is found without framing.
+//! Filters and selectors are full of them, and curl sends them unescaped. Hyper would answer with a
+//! 400 that gives no cause, before any handler could. Browsers and libraries escape them, so it is
+//! enough to do so in a connection's first line, the only one that is found without framing.
 
 use std::io::{self, IoSlice};
 use std::pin::Pin;
@@ -13,7 +13,7 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
 const FIRST_READ_BYTES: usize = 2 << 10;
 
-/// A connection whose first line has `%3E` for each `>`.
+/// A connection whose first line has those characters escaped.
 pub struct Escaping<S> {
     stream: S,
     is_in_first_line: bool,
@@ -54,6 +54,8 @@ impl<S: AsyncRead + Unpin> AsyncRead for Escaping<S> {
                 this.is_in_first_line &= byte != b'\n';
                 match byte {
                     b'>' if this.is_in_first_line => this.unread.put_slice(b"%3E"),
+                    b'<' if this.is_in_first_line => this.unread.put_slice(b"%3C"),
+                    b'"' if this.is_in_first_line => this.unread.put_slice(b"%22"),
                     _ => this.unread.put_u8(byte),
                 }
             }

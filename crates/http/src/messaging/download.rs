@@ -8,6 +8,7 @@ use axum::http::{HeaderValue, header};
 use axum::response::{IntoResponse, Response};
 use futures_util::{Stream, StreamExt, stream};
 use tokio::sync::mpsc::{self, Sender};
+use topicmesh_broker::Admin;
 
 use super::budget::{Budget, Room, STRIDE};
 use crate::failure::Failure;
@@ -19,10 +20,10 @@ pub struct Download {
 }
 
 impl Download {
-    pub async fn of(bytes: usize, budget: &Budget) -> Result<Self, Failure> {
+    pub async fn of(bytes: usize, budget: &Budget, user: &Admin) -> Result<Self, Failure> {
         let room = match bytes {
             ..=STRIDE => None,
-            _ => Some(budget.reserve(bytes).await?),
+            _ => Some(budget.reserve(bytes, user).await?),
         };
         let patience = budget.patience;
         Ok(Self { room, patience })

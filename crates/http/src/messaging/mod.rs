@@ -85,7 +85,7 @@ impl Route {
         let admin = login::log_in(port, peer, &head.headers)
             .await
             .inspect_err(|failure| login::report(port, peer, "CONNECT_REFUSED", failure))?;
-        let mut query = Query::of(&head.uri);
+        let mut query = Query::of(&head.uri)?;
         let call = Call {
             port,
             peer,

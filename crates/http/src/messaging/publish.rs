@@ -35,7 +35,10 @@ pub async fn publish(mut call: Call<'_>) -> Result<Response, Failure> {
 
 /// Reads a body that holds messages, and counts one that is too large as the broker would.
 pub async fn read(call: &mut Call<'_>, limit: usize) -> Result<Content, Failure> {
-    let content = call.upload.read(limit, &call.port.uploads).await;
+    let content = call
+        .upload
+        .read(limit, &call.port.uploads, &call.admin)
+        .await;
     if let Err(failure @ Failure::TooLarge(_)) = &content {
         let peer = Some(call.peer.address);
         call.port.broker.report("MESSAGE_TOO_LARGE", peer, failure);
@@ -93,7 +96,7 @@ async fn request(call: Call<'_>, content: Content, wait: Duration) -> Result<Res
     let arrivals = timeout(wait, guest.receive()).await;
     let (mut headers, body) = first(&arrivals.map_err(|_| Failure::NoReply(wait))??);
     drop(guest);
-    let download = Download::of(body.len(), &call.port.downloads).await?;
+    let download = Download::of(body.len(), &call.port.downloads, &call.admin).await?;
     // The replier chooses the media type, and must not get a page on the broker's origin by it.
     for (name, value) in [
         (

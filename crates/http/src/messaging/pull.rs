@@ -49,7 +49,7 @@ pub async fn pull(mut call: Call<'_>) -> Result<Response, Failure> {
     }
     let selector = selector.as_deref().map(Selector::parse).transpose()?;
     // Parameters sent as a form would be ignored. And only now does hyper watch for a hang-up.
-    let body = call.upload.read(0, &call.port.uploads).await;
+    let body = call.upload.read(0, &call.port.uploads, &call.admin).await;
     body.map_err(|_| Failure::bad("a pull takes no body; put its parameters in the URL"))?;
 
     let seat = call.port.leases.seat(call.admin.caller())?;
@@ -64,7 +64,7 @@ pub async fn pull(mut call: Call<'_>) -> Result<Response, Failure> {
     if haul.tickets.is_empty() {
         return Ok(headers.into_response());
     }
-    let download = Download::of(haul.lines.len(), &call.port.downloads).await?;
+    let download = Download::of(haul.lines.len(), &call.port.downloads, &call.admin).await?;
     let (lines, tickets) = (mem::take(&mut haul.lines), mem::take(&mut haul.tickets));
     let (guest, time) = (haul.guest.clone(), lease.unwrap_or(LEASE));
     let end_lease = call.port.leases.grant(seat, guest, tickets, time);

@@ -6,6 +6,7 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use axum::http::Uri;
+use percent_encoding::percent_decode;
 use topicmesh_resource::Span;
 
 use crate::failure::Failure;
@@ -14,9 +15,17 @@ use crate::failure::Failure;
 pub struct Query(Vec<(String, String)>);
 
 impl Query {
-    pub fn of(uri: &Uri) -> Self {
-        let pairs = url::form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes());
-        Self(pairs.into_owned().collect())
+    pub fn of(uri: &Uri) -> Result<Self, Failure> {
+        let query = uri.query().unwrap_or_default().as_bytes();
+        // The parser would replace what it cannot read, and so name some other topic or queue.
+        if percent_decode(query).decode_utf8().is_err() {
+            return Err(Failure::bad(
+                "the parameters must be UTF-8 text, with a `%` written as %25",
+            ));
+        }
+        Ok(Self(
+            url::form_urlencoded::parse(query).into_owned().collect(),
+        ))
     }
 
     pub fn take_all(&mut self, name: &str) -> Vec<String> {

@@ -33,7 +33,10 @@ struct Settled {
 
 pub async fn settle(mut call: Call<'_>) -> Result<Response, Failure> {
     call.query.finish()?;
-    let content = call.upload.read(MAX_BYTES, &call.port.uploads).await?;
+    let content = call
+        .upload
+        .read(MAX_BYTES, &call.port.uploads, &call.admin)
+        .await?;
     let verdicts = parse(&content.bytes)?;
     let mut settled = 0;
     for storing in pass(&verdicts, &call.port.leases, &call.admin.caller()) {

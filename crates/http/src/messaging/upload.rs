@@ -8,6 +8,7 @@ use http_body_util::BodyExt;
 use hyper::body::{Body, Incoming};
 use tokio::runtime::Handle;
 use tokio::time::{Instant, timeout, timeout_at};
+use topicmesh_broker::Admin;
 
 use super::budget::{Budget, Room, STRIDE};
 use crate::failure::Failure;
@@ -37,14 +38,19 @@ impl Upload {
     }
 
     /// A body that is declared to be over `limit` is refused before any of it is asked for.
-    pub async fn read(&mut self, limit: usize, budget: &Budget) -> Result<Content, Failure> {
+    pub async fn read(
+        &mut self,
+        limit: usize,
+        budget: &Budget,
+        user: &Admin,
+    ) -> Result<Content, Failure> {
         let body = self.body.as_mut().expect("a body is read once");
         let declared = body.size_hint().exact();
         let declared = declared.map(|bytes| usize::try_from(bytes).unwrap_or(usize::MAX));
         let (mut whole, mut room) = (Vec::new(), None);
         match declared {
             Some(bytes) if bytes > limit => return Err(Failure::TooLarge(limit)),
-            Some(bytes) if bytes > STRIDE => room = Some(budget.reserve(bytes).await?),
+            Some(bytes) if bytes > STRIDE => room = Some(budget.reserve(bytes, user).await?),
             _ => {}
         }
         self.is_withheld = false;
@@ -66,7 +72,7 @@ impl Upload {
             }
             if length > milestone {
                 if room.is_none() {
-                    room = Some(budget.reserve(limit).await?);
+                    room = Some(budget.reserve(limit, user).await?);
                 }
                 (deadline, milestone) = (Instant::now() + budget.patience, length + STRIDE);
             }

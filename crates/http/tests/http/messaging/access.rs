@@ -1,5 +1,6 @@
 //! No route of messaging gets around a login, an ACL, a permission, a VPN or the browser rules.
 
+use std::io::Write;
 use std::{fs, thread};
 
 use serde_json::json;
@@ -9,6 +10,7 @@ use topicmesh_http::AdminToken;
 
 use super::{each, site};
 use crate::api::assert_refused;
+use crate::client::socket;
 use crate::node::{Node, eventually};
 use crate::port::{LOCALHOST, Port, Response};
 use crate::roles::basic;
@@ -49,6 +51,28 @@ fn every_route(port: &Port, headers: &[&str]) -> [Response; 6] {
         port.post("/pull?queue=q", headers, ""),
         port.post("/settle", headers, "{}"),
     ]
+}
+
+#[test]
+fn one_users_slow_uploads_leave_room_for_anothers() {
+    let port = secured();
+    let size = port.node.broker.settings().limits.max_message_size;
+    let announcing = |user| {
+        let head = format!("POST /TOPIC/t HTTP/1.1\r\n{LOCALHOST}\r\n{}", login(user));
+        format!("{head}\r\nContent-Length: {size}\r\nExpect: 100-continue\r\n\r\n").into_bytes()
+    };
+    let half = || 0..(128 << 20) / size;
+    let admitted = Vec::from_iter(half().map(|_| port.send(&announcing("clerk"))));
+    assert!(admitted.iter().all(|it| it.0.status == 100));
+    let more = Vec::from_iter(half().map(|_| socket(port.address)));
+    for mut socket in &more {
+        socket.write_all(&announcing("clerk")).unwrap();
+    }
+    port.publish("/TOPIC/t", &[&login("boss")], vec![0; 1 << 20]);
+    for socket in admitted.iter().map(|it| &it.1).chain(&more) {
+        socket.set_nonblocking(true).unwrap();
+        assert!(socket.peek(&mut [0]).is_err(), "it is still waiting");
+    }
 }
 
 #[test]

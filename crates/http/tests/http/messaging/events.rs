@@ -105,6 +105,21 @@ fn a_selector_sees_typed_properties_by_their_exact_names() {
 }
 
 #[test]
+fn a_selector_may_stand_in_the_url_as_it_is_typed() {
+    let port = Port::start();
+    let mut events = port.subscribe(r#"filter=t/>&selector=mark<>'"'"#, &[]);
+    port.publish("/TOPIC/t/a", &["Solace-User-Property-mark: \""], "no");
+    port.publish("/TOPIC/t/a", &["Solace-User-Property-mark: <"], "<\">");
+    assert_eq!(events.message()["payload"], "<\">");
+}
+
+#[test]
+fn a_parameter_that_is_not_utf_8_is_refused() {
+    let response = Port::start().try_subscribe("filter=t&selector=a+LIKE+'%ab'", &[]);
+    assert_refused(response, 400, "%25");
+}
+
+#[test]
 fn the_members_of_a_share_take_turns() {
     let port = Port::start();
     let members = [(); 2].map(|()| port.subscribe("filter=%23share/g/t", &[]));

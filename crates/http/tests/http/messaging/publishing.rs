@@ -186,8 +186,8 @@ fn a_body_that_stalls_or_is_cut_short_publishes_nothing() {
 
 #[test]
 fn large_bodies_wait_for_room_and_small_ones_do_not() {
-    let port = Port::of(Node::limited(|it| it.max_message_size = 128 << 20), &[]);
-    let large = head("Content-Length: 134217728\r\nExpect: 100-continue");
+    let port = Port::of(Node::limited(|it| it.max_message_size = 64 << 20), &[]);
+    let large = head("Content-Length: 67108864\r\nExpect: 100-continue");
     let [(first, leaving), (second, _staying)] = [(); 2].map(|()| port.send(&large));
     assert_eq!((first.status, second.status), (100, 100));
 
