@@ -1,18 +1,17 @@
 //! How administrative commands reach `/api/v1`, and what they say when it goes wrong.
 
 use std::env;
-use std::error::Error;
 use std::fs;
 use std::io::ErrorKind;
 use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 
 use miette::{IntoDiagnostic, Report, WrapErr, bail, ensure, miette};
-use reqwest::redirect::Policy;
 use reqwest::{Client, Method, RequestBuilder, Response, StatusCode, Url};
 use serde::de::DeserializeOwned;
 use topicmesh_http::AdminToken;
 use topicmesh_resource::Problem;
+use topicmesh_tls::http;
 
 use super::server::{Location, Server, TLS_OPTIONS};
 use crate::config::DEFAULT_DATA_DIR;
@@ -75,12 +74,7 @@ impl Administrator {
                 "a CA or a certificate was given, but {text:?} does not use TLS"
             ),
         };
-        // A proxy or a redirect would take the token somewhere that nobody named.
-        let client = Client::builder()
-            .tls_backend_preconfigured(tls)
-            .no_proxy()
-            .redirect(Policy::none())
-            .connect_timeout(self.location.connect_timeout);
+        let client = http::client(tls).connect_timeout(self.location.connect_timeout);
         Ok(Api {
             vpn: None,
             client: client.build().into_diagnostic()?,
@@ -192,7 +186,7 @@ impl Api {
 
     /// Sends `request`, and returns the response unless it is a refusal.
     pub async fn send(&self, request: RequestBuilder) -> miette::Result<Response> {
-        let response = request.send().await.map_err(|error| self.unsent(&error))?;
+        let response = request.send().await.map_err(|error| self.unsent(error))?;
         let status = response.status();
         if status.is_success() {
             return Ok(response);
@@ -206,18 +200,17 @@ impl Api {
         })
     }
 
-    fn unsent(&self, error: &reqwest::Error) -> Report {
+    fn unsent(&self, error: reqwest::Error) -> Report {
         if error.is_builder() {
             return miette!(
                 help = "TOPICMESH_TOKEN, or the admin-token file, must hold one line of text",
                 "the admin token cannot be sent in a header"
             );
         }
-        if let Some(cause) = topicmesh_tls::explain(error) {
+        if let Some(cause) = topicmesh_tls::explain(&error) {
             return miette!(help = TLS_OPTIONS, "TLS failed: {cause}");
         }
-        let causes = std::iter::successors(Some(error as &dyn Error), |&error| error.source());
-        let cause = causes.last().unwrap_or(error);
+        let cause = http::cause(error);
         let help = format!("start a broker with `topicmesh serve`, or {HTTP_PORT}");
         miette!(help = help, "no answer from {}: {cause}", self.server)
     }

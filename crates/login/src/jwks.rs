@@ -1,15 +1,14 @@
 //! Fetches an issuer's key set and keeps it fresh.
 
-use std::error::Error;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use reqwest::redirect::Policy;
 use reqwest::{Client, StatusCode};
 use tokio::sync::OwnedMutexGuard;
 use tokio::task::JoinHandle;
 use tokio::time::Instant;
 use topicmesh_credential::KeySet;
+use topicmesh_tls::{ClientFiles, http, trusting_nobody};
 use url::Url;
 
 use crate::issuer::Edition;
@@ -148,12 +147,7 @@ async fn download(url: &Url) -> Result<Vec<u8>, String> {
     let client = tokio::task::spawn_blocking(move || client(secure))
         .await
         .map_err(|error| error.to_string())?;
-    let mut response = client
-        .map_err(cause)?
-        .get(url.clone())
-        .send()
-        .await
-        .map_err(cause)?;
+    let mut response = client?.get(url.clone()).send().await.map_err(cause)?;
     match response.status() {
         StatusCode::OK => {}
         status if status.is_redirection() => {
@@ -173,40 +167,19 @@ async fn download(url: &Url) -> Result<Vec<u8>, String> {
     Ok(document)
 }
 
-/// Makes `ring` the TLS provider of the process, unless it has one. In a program that links this
-/// crate, making any `reqwest` client panics until there is a provider.
-#[allow(
-    deprecated,
-    reason = "the alternative with post-quantum algorithms is aws-lc"
-)]
-pub fn install_tls_provider() {
-    _ = rustls::crypto::ring::default_provider().install_default();
+fn client(secure: bool) -> Result<Client, String> {
+    let tls = match secure {
+        true => ClientFiles::default()
+            .load()
+            .map_err(|why| why.to_string())?,
+        false => trusting_nobody(),
+    };
+    http::client(tls).timeout(TIMEOUT).build().map_err(cause)
 }
 
-fn client(secure: bool) -> reqwest::Result<Client> {
-    install_tls_provider();
-    let builder = Client::builder()
-        .redirect(Policy::none())
-        .timeout(TIMEOUT)
-        .user_agent("topicmesh");
-    // Plain HTTP needs no roots, and a proxy could change the keys on their way.
-    if secure {
-        builder
-    } else {
-        builder.tls_certs_only([]).no_proxy()
-    }
-    .build()
-}
-
-/// The root of an error, without the address, which may hold a secret.
 fn cause(error: reqwest::Error) -> String {
-    if error.is_timeout() {
-        return format!("the server did not answer within {TIMEOUT:?}");
+    match error.is_timeout() {
+        true => format!("the server did not answer within {TIMEOUT:?}"),
+        false => http::cause(error),
     }
-    let error = error.without_url();
-    let mut root: &dyn Error = &error;
-    while let Some(source) = root.source() {
-        root = source;
-    }
-    root.to_string()
 }

@@ -19,7 +19,6 @@ mod tokens;
 pub use denial::Denial;
 pub use gate::Gate;
 pub use issuer::{Issuer, IssuerSettings, Keys};
-pub use jwks::install_tls_provider;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
