@@ -1,5 +1,6 @@
 //! The configuration file.
 
+mod schemas;
 mod secrets;
 mod source;
 mod tls;
@@ -17,7 +18,8 @@ use topicmesh_broker::{
 };
 use topicmesh_http::Origin;
 use topicmesh_resource::{
-    Acl, Cache, Group, Issuer, Policy, Queue, Replay, Resources, Size, User, Vpn, Webhook,
+    Acl, Application, Cache, Domain, Event, Group, Issuer, Policy, Queue, Replay, Resources, Root,
+    Size, User, Vpn, Webhook,
 };
 use topicmesh_tls::Credentials;
 
@@ -56,6 +58,14 @@ pub struct Config {
     replay: Vec<Replay>,
     #[serde(deserialize_with = "Resources::read_tables")]
     webhook: Vec<Webhook>,
+    #[serde(deserialize_with = "Resources::read_tables")]
+    catalog: Vec<Root>,
+    #[serde(deserialize_with = "Resources::read_tables")]
+    domain: Vec<Domain>,
+    #[serde(deserialize_with = "Resources::read_tables")]
+    event: Vec<Event>,
+    #[serde(deserialize_with = "Resources::read_tables")]
+    application: Vec<Application>,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -126,7 +136,8 @@ impl Config {
         }
         let keys = config.issuer.iter_mut().map(|it| &mut it.public_key_file);
         let authorities = config.webhook.iter_mut().map(|it| &mut it.ca_file);
-        for file in keys.chain(authorities).flatten() {
+        let schemas = config.event.iter_mut().map(|it| &mut it.schema);
+        for file in keys.chain(authorities).chain(schemas).flatten() {
             *file = path.with_file_name(&file);
         }
         Ok(config)
@@ -180,6 +191,14 @@ impl Config {
             policies: self.policy.clone(),
             caches: self.cache.clone(),
             replays: self.replay.clone(),
+            roots: self.catalog.clone(),
+            domains: self.domain.clone(),
+            events: self
+                .event
+                .iter()
+                .map(schemas::with_schema)
+                .collect::<Result<_, _>>()?,
+            applications: self.application.clone(),
             webhooks: webhooks.collect::<Result<_, _>>()?,
         })
     }

@@ -142,6 +142,10 @@ pub enum Property<'a> {
     Wrapping(&'a [u8], &'a [u8]),
     /// The same when the payload is only a rendering of the body: all that the publisher sent.
     Original(&'a [u8]),
+    /// Set by the broker on an event of the catalog: the number of its template. No client is sent this.
+    Event(u32),
+    /// Set for a subscriber by name: a field of the event, which it sees as a user property.
+    Field(&'a str, &'a str),
 }
 
 impl Property<'_> {

@@ -187,6 +187,7 @@ fn mqtt_property<'a>(
 ) -> Option<Property<'a>> {
     Some(match property {
         message::Property::Sampled(_)
+        | message::Property::Event(_)
         | message::Property::NonPersistent
         | message::Property::Wrapping(..)
         | message::Property::Original(_) => return None,
@@ -205,7 +206,9 @@ fn mqtt_property<'a>(
         message::Property::Text(text) => Property::PayloadFormatIndicator(text),
         message::Property::ContentType(name) => Property::ContentType(name),
         message::Property::CorrelationId(id) => Property::CorrelationData(id),
-        message::Property::User(name, value) => Property::User((name, value)),
+        message::Property::User(name, value) | message::Property::Field(name, value) => {
+            Property::User((name, value))
+        }
         message::Property::ReplyTo(topic) => {
             Property::ResponseTopic(mqtt_spelling(topic, spelling))
         }

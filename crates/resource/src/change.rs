@@ -60,6 +60,10 @@ pub enum ResourceKind {
     Cache,
     Replay,
     Webhook,
+    Catalog,
+    Domain,
+    Event,
+    Application,
 }
 
 impl Action {

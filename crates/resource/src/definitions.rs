@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 use topicmesh_message::VpnId;
 
 use crate::{
-    Acl, Cache, DEFAULT_VPN, Group, Issuer, Policy, Replay, Resource, Resources, User, Vpn, Webhook,
+    Acl, Application, Cache, DEFAULT_VPN, Domain, Event, Group, Issuer, Layout, Policy, Replay,
+    Resource, Resources, Root, User, Vpn, Webhook,
 };
 
 /// The resources that hold no messages.
@@ -29,6 +30,12 @@ pub struct Definitions {
     /// The VPN and name of each webhook whose queue has partitions. It is kept here so that whoever
     /// follows the definitions hears when that changes.
     pub partitioned_webhooks: BTreeSet<(String, String)>,
+    pub roots: Vec<Declared<Root>>,
+    pub domains: Vec<Declared<Domain>>,
+    pub events: Vec<Declared<Event>>,
+    pub applications: Vec<Declared<Application>>,
+    /// Every template that an event has had, numbered from 0.
+    pub layouts: Vec<Layout>,
     /// Every VPN that there has been, numbered from 1. No number passes to another name.
     pub numbered_vpns: Vec<String>,
     /// Whether there has ever been a way to log in. Removing the last must not open the broker.
@@ -85,6 +92,11 @@ impl Definitions {
             users,
             groups: within(&self.groups, scope),
             queues: Vec::new(),
+            roots: within(&self.roots, scope),
+            domains: within(&self.domains, scope),
+            events: within(&self.events, scope),
+            applications: within(&self.applications, scope),
+
             caches: within(&self.caches, scope),
             replays: within(&self.replays, scope),
             policies: within(&self.policies, scope),

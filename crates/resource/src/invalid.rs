@@ -27,6 +27,8 @@ pub enum Invalid {
         name: String,
         why: &'static str,
     },
+    #[error("{0}")]
+    Catalog(String),
     #[error("{kind} {name:?} is given twice; merge the two, or give each its own `name`")]
     Duplicate { kind: ResourceKind, name: String },
     #[error(

@@ -13,6 +13,7 @@
 mod account;
 mod acl;
 mod cache;
+mod catalog;
 mod change;
 mod definitions;
 mod explanation;
@@ -39,6 +40,10 @@ mod webhook;
 
 pub use acl::{Acl, Network, Rule, Stance};
 pub use cache::Cache;
+pub use catalog::{
+    Application, Domain, Enforcement, Event, EventState, Layout, LevelKind, LevelType, Part,
+    Pattern, Piece, Preset, Root, SchemaFormat, Supply, TopicTemplate, Version, Waivers,
+};
 pub use change::{Action, Change, ResourceKind};
 pub use definitions::{Declared, Definitions, Source};
 pub use explanation::{Explanation, Receiver, ReceiverKind};

@@ -3,7 +3,8 @@ use utoipa::ToSchema;
 
 use crate::spelling::checked;
 use crate::{
-    Acl, Cache, Group, Invalid, Issuer, Policy, Queue, Replay, ResourceKind, User, Vpn, Webhook,
+    Acl, Application, Cache, Domain, Event, Group, Invalid, Issuer, Policy, Queue, Replay,
+    ResourceKind, Root, User, Vpn, Webhook,
 };
 
 /// What the `[[...]]` tables of a file declare.
@@ -71,6 +72,30 @@ pub struct Resources {
         skip_serializing_if = "Vec::is_empty"
     )]
     pub webhooks: Vec<Webhook>,
+    #[serde(
+        rename = "catalog",
+        deserialize_with = "checked",
+        skip_serializing_if = "Vec::is_empty"
+    )]
+    pub roots: Vec<Root>,
+    #[serde(
+        rename = "domain",
+        deserialize_with = "checked",
+        skip_serializing_if = "Vec::is_empty"
+    )]
+    pub domains: Vec<Domain>,
+    #[serde(
+        rename = "event",
+        deserialize_with = "checked",
+        skip_serializing_if = "Vec::is_empty"
+    )]
+    pub events: Vec<Event>,
+    #[serde(
+        rename = "application",
+        deserialize_with = "checked",
+        skip_serializing_if = "Vec::is_empty"
+    )]
+    pub applications: Vec<Application>,
 }
 
 /// One `[[...]]` table.

@@ -12,8 +12,8 @@ use std::sync::Arc;
 use topicmesh_message::VpnId;
 
 use crate::{
-    Action, Change, DEAD_MESSAGE_QUEUE, DEFAULT_VPN, Declared, Definitions, Invalid, Queue,
-    Resource, ResourceKind, Resources, Source, User, Vpn,
+    Action, Change, DEAD_MESSAGE_QUEUE, DEFAULT_VPN, Declared, Definitions, Event, Invalid, Layout,
+    Queue, Resource, ResourceKind, Resources, Source, User, Vpn,
 };
 
 /// The resources that a broker has.
@@ -86,6 +86,11 @@ pub fn plan(
         caches: planner.caches(existing, &wanted.caches)?,
         replays: planner.stores(existing, &old.replays, &wanted.replays)?,
         webhooks: planner.webhooks(&old.webhooks, &wanted.webhooks)?,
+        roots: planner.list(&old.roots, &wanted.roots)?,
+        domains: planner.list(&old.domains, &wanted.domains)?,
+        events: planner.list(&old.events, &wanted.events)?,
+        applications: planner.list(&old.applications, &wanted.applications)?,
+        layouts: with_new_layouts(&old.layouts, &wanted.events),
         partitioned_webhooks: BTreeSet::new(),
         numbered_vpns: old.numbered_vpns.clone(),
         is_secured: old.is_secured || !wanted.users.is_empty() || !wanted.issuers.is_empty(),
@@ -227,6 +232,15 @@ impl Planner<'_> {
         self.report(action, vpn);
         is_kept
     }
+}
+
+fn with_new_layouts(old: &[Layout], events: &[Event]) -> Vec<Layout> {
+    let known: HashSet<_> = old.iter().collect();
+    let layouts = events
+        .iter()
+        .map(Event::layout)
+        .filter(|it| !known.contains(it));
+    old.iter().cloned().chain(layouts).collect()
 }
 
 fn with_kept_passwords(wanted: &[User], old: &[Declared<User>]) -> Result<Vec<User>, Invalid> {

@@ -17,6 +17,10 @@ pub(super) fn check_resolved(wanted: &Resources) -> Result<(), Invalid> {
         let why = "only a file can have `public_key_file`; send `public_key`";
         issuer.refuse(issuer.public_key_file.as_ref().map(|_| why))?;
     }
+    for event in &wanted.events {
+        let why = "only a file can have `schema`; send `schema_content`";
+        event.refuse(event.schema.as_ref().map(|_| why))?;
+    }
     for webhook in &wanted.webhooks {
         let why = "only a file can have `ca_file` or a key that ends in `_env`; send what it holds";
         webhook.refuse((webhook.has_variables() || webhook.ca_file.is_some()).then_some(why))?;
@@ -44,6 +48,10 @@ pub(super) fn check(
     all(&after.policies).try_for_each(|policy| known.add(policy))?;
     all(&after.caches).try_for_each(|cache| known.add(cache))?;
     all(&after.replays).try_for_each(|replay| known.add(replay))?;
+    all(&after.roots).try_for_each(|it| known.add(it))?;
+    all(&after.domains).try_for_each(|it| known.add(it))?;
+    all(&after.events).try_for_each(|it| known.add(it))?;
+    all(&after.applications).try_for_each(|it| known.add(it))?;
     for user in all(&after.users) {
         known.add_account(user, &user.acl, &user.issuer)?;
     }

@@ -1,0 +1,24 @@
+//! One VPN's event catalog, compiled: which event a topic is, and which topic an event has.
+//!
+//! There is no I/O here. The broker uses it at admission, and the `catalog` commands on files.
+
+mod catalog;
+mod declarations;
+mod definition;
+mod domains;
+mod field;
+mod flaw;
+mod judgement;
+mod naming;
+mod payload;
+mod reference;
+mod tree;
+
+pub use catalog::{Catalog, Interest};
+pub use declarations::Declarations;
+pub use definition::{Definition, Slot, part_at};
+pub use field::Field;
+pub use flaw::Flaw;
+pub use judgement::{Breach, Judgement, Publisher};
+pub use naming::{Named, Unresolved};
+pub use reference::{EVENT_PREFIX, Reference};
