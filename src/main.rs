@@ -31,6 +31,8 @@ enum Command {
     Export(commands::export::Export),
     Explain(commands::explain::Explain),
     Trace(commands::trace::Trace),
+    #[command(subcommand)]
+    Catalog(commands::catalog::Catalog),
     Backup(commands::backup::Backup),
     Restore(commands::restore::Restore),
     #[command(subcommand)]
@@ -60,6 +62,7 @@ async fn main() -> miette::Result<()> {
         Command::Export(export) => export.run().await,
         Command::Explain(explain) => explain.run().await,
         Command::Trace(trace) => trace.run().await,
+        Command::Catalog(catalog) => catalog.run().await,
         Command::Backup(backup) => backup.run().await,
         Command::Restore(restore) => restore.run(),
         Command::Store(store) => store.run(),

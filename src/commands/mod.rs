@@ -4,6 +4,7 @@ pub mod apply;
 pub mod backup;
 pub mod bench;
 pub mod cache;
+pub mod catalog;
 pub mod cert;
 pub mod check;
 pub mod explain;
