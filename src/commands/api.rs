@@ -129,6 +129,12 @@ impl Administrator {
     }
 }
 
+impl From<Administrator> for Server {
+    fn from(administrator: Administrator) -> Self {
+        administrator.location.into()
+    }
+}
+
 impl InVpn {
     /// For a command that may turn out to need a messaging client, whose user selects the VPN.
     pub fn into_server(self) -> miette::Result<Server> {

@@ -168,14 +168,21 @@ impl Field {
 
     fn kind_broken_by(&self, value: &str) -> Option<Broken> {
         match (self.rules.kind, self.range()) {
-            (LevelKind::Uuid, _) => {
-                (value.len() != UUID_SHAPE.len() || !starts_uuid(value)).then_some(Broken::Kind)
-            }
-            (kind, _) if !is_number(value, kind) => Some(Broken::Kind),
+            (kind, _) if !is_of_kind(value, kind) => Some(Broken::Kind),
             (_, (f64::NEG_INFINITY, f64::INFINITY)) => None,
             (_, (least, most)) => (!value.parse().is_ok_and(|it| (least..=most).contains(&it)))
                 .then_some(Broken::Range),
         }
+    }
+}
+
+/// Whether a value is spelled as a kind asks, whatever its range.
+#[inline]
+pub fn is_of_kind(value: &str, kind: LevelKind) -> bool {
+    match kind {
+        LevelKind::Text => true,
+        LevelKind::Uuid => value.len() == UUID_SHAPE.len() && starts_uuid(value),
+        _ => is_number(value, kind),
     }
 }
 

@@ -17,7 +17,7 @@ mod tree;
 pub use catalog::{Catalog, Interest};
 pub use declarations::Declarations;
 pub use definition::{Definition, Slot, part_at};
-pub use field::Field;
+pub use field::{Field, is_of_kind};
 pub use flaw::Flaw;
 pub use judgement::{Breach, Judgement, Publisher};
 pub use naming::{Named, Unresolved};

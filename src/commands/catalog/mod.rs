@@ -1,18 +1,28 @@
 //! The event catalog: its files, and how live traffic compares with them.
 
+mod audit;
+mod discover;
 mod file;
 mod lint;
+mod schedule;
+mod traffic;
 
 /// Design, check and document an event catalog.
 #[derive(clap::Subcommand)]
 pub enum Catalog {
     Lint(lint::Lint),
+    Schedule(schedule::Schedule),
+    Discover(discover::Discover),
+    Audit(audit::Audit),
 }
 
 impl Catalog {
     pub async fn run(self) -> miette::Result<()> {
         match self {
             Self::Lint(lint) => lint.run(),
+            Self::Schedule(schedule) => schedule.run(),
+            Self::Discover(discover) => discover.run(),
+            Self::Audit(audit) => audit.run().await,
         }
     }
 }
