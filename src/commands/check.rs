@@ -4,6 +4,7 @@ use miette::{IntoDiagnostic, WrapErr};
 use topicmesh_access::warnings;
 use topicmesh_resource::{DEFAULT_VPN, Existing, Manner, plan};
 
+use super::catalog::file::compile;
 use super::printer::print_line;
 use crate::config::{Config, describe_access};
 
@@ -28,6 +29,7 @@ impl Check {
         let plan = plan(&Existing::default(), &resources, Manner::default())
             .into_diagnostic()
             .wrap_err_with(|| format!("{file} is not valid"))?;
+        compile(&self.file, &resources)?;
         let mut warnings = warnings(&plan.definitions, &resources.queues, None);
         warnings.extend(plan.definitions.webhook_warnings(None));
         if let Some(name) = &settings.openness.acl

@@ -23,7 +23,7 @@ use topicmesh_resource::{
 };
 use topicmesh_tls::Credentials;
 
-pub use source::in_one_line;
+pub use source::{in_one_line, read_text};
 use tls::Tls;
 pub use values::Address;
 use values::{KeepAlive, MessageSize, NodeName, Parsed, Timeout};
@@ -127,7 +127,12 @@ impl Default for Listen {
 
 impl Config {
     pub fn load(path: &Path) -> miette::Result<Self> {
-        let mut config: Self = source::read_toml(path)?;
+        Self::parse(path, &read_text(path)?)
+    }
+
+    /// Like [`load`](Self::load), for a file that has been read.
+    pub fn parse(path: &Path, text: &str) -> miette::Result<Self> {
+        let mut config: Self = source::parse_toml(path, text)?;
         if let (Some(tls), Some(directory)) = (&mut config.tls, path.parent()) {
             tls.anchor(directory);
         }
@@ -193,11 +198,7 @@ impl Config {
             replays: self.replay.clone(),
             roots: self.catalog.clone(),
             domains: self.domain.clone(),
-            events: self
-                .event
-                .iter()
-                .map(schemas::with_schema)
-                .collect::<Result<_, _>>()?,
+            events: schemas::with_schemas(&self.event)?,
             applications: self.application.clone(),
             webhooks: webhooks.collect::<Result<_, _>>()?,
         })

@@ -8,26 +8,31 @@ use serde::de::DeserializeOwned;
 
 use super::secrets;
 
-pub fn read_toml<T: DeserializeOwned>(path: &Path) -> miette::Result<T> {
-    let name = path.display().to_string();
-    let text = fs::read_to_string(path).map_err(|error| {
+pub fn read_text(path: &Path) -> miette::Result<String> {
+    fs::read_to_string(path).map_err(|error| {
         miette!(
             help = "give the path of a TOML file saved as UTF-8",
-            "cannot read {name}: {error}"
+            "cannot read {}: {error}",
+            path.display()
         )
-    })?;
-    toml::from_str(&text).map_err(|error| {
+    })
+}
+
+pub fn parse_toml<T: DeserializeOwned>(path: &Path, text: &str) -> miette::Result<T> {
+    toml::from_str(text).map_err(|error| {
         let labels: Vec<_> = error
             .span()
             .map(|span| LabeledSpan::at(span, "here"))
             .into_iter()
             .collect();
-        miette!(labels = labels, "{}", error.message())
-            .with_source_code(NamedSource::new(name, secrets::mask(&text)))
+        miette!(labels = labels, "{}", error.message()).with_source_code(NamedSource::new(
+            path.display().to_string(),
+            secrets::mask(text),
+        ))
     })
 }
 
-/// An error from [`read_toml`], for the log.
+/// An error from [`parse_toml`], for the log.
 pub fn in_one_line(error: &Report) -> String {
     let place = || {
         let label = error.labels()?.next()?;

@@ -1,8 +1,11 @@
 //! Payloads against JSON Schemas.
 
 use std::cell::OnceCell;
+use std::fmt::Display;
 
 use jsonschema::Validator;
+use jsonschema::error::ValidationErrorKind;
+use percent_encoding::percent_decode_str;
 use serde_json::Value;
 
 /// A compiled JSON Schema.
@@ -23,6 +26,13 @@ impl Schema {
         jsonschema::validator_for(&schema)
             .map(Self)
             .map_err(|error| match error.instance_path().as_str() {
+                "" if let ValidationErrorKind::Referencing(_) = error.kind()
+                    && let Some((place, target)) = broken_reference(&schema, &schema) =>
+                {
+                    format!(
+                        "at {place}, {target:?} is not within the schema, and nothing is fetched"
+                    )
+                }
                 "" => error.to_string(),
                 place => format!("at {place}, {error}"),
             })
@@ -40,6 +50,30 @@ impl Schema {
                 "" => format!("in the payload, {}", error.masked()),
                 place => format!("in the payload's field {place}, {}", error.masked()),
             })
+    }
+}
+
+/// The place and target of a `$ref` that leads nowhere, which the library does not tell.
+fn broken_reference<'a>(value: &'a Value, root: &Value) -> Option<(String, &'a str)> {
+    let within = |key: &dyn Display, inner| {
+        broken_reference(inner, root).map(|(place, target)| (format!("/{key}{place}"), target))
+    };
+    let resolves = |target: &str| match target.strip_prefix('#') {
+        Some(pointer) if pointer.starts_with('/') => root
+            .pointer(&percent_decode_str(pointer).decode_utf8_lossy())
+            .is_some(),
+        anchor => anchor.is_some(),
+    };
+    match value {
+        Value::Object(all) => all.iter().find_map(|(key, inner)| match inner.as_str() {
+            Some(target) if key == "$ref" && !resolves(target) => Some(("/$ref".into(), target)),
+            _ => within(key, inner),
+        }),
+        Value::Array(all) => all
+            .iter()
+            .enumerate()
+            .find_map(|(at, inner)| within(&at, inner)),
+        _ => None,
     }
 }
 

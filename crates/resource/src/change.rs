@@ -95,7 +95,7 @@ impl Action {
 
 impl ResourceKind {
     /// Whether two VPNs can each have one with the same name.
-    pub(crate) fn is_named_within_vpn(self) -> bool {
+    pub fn is_named_within_vpn(self) -> bool {
         !matches!(self, Self::Vpn | Self::User | Self::Issuer)
     }
 }

@@ -1,8 +1,10 @@
 //! The event catalog: its files, and how live traffic compares with them.
 
 mod audit;
+mod derive;
+mod diff;
 mod discover;
-mod file;
+pub mod file;
 mod lint;
 mod schedule;
 mod traffic;
@@ -14,6 +16,8 @@ pub enum Catalog {
     Schedule(schedule::Schedule),
     Discover(discover::Discover),
     Audit(audit::Audit),
+    Diff(diff::Diff),
+    Derive(derive::Derive),
 }
 
 impl Catalog {
@@ -23,6 +27,8 @@ impl Catalog {
             Self::Schedule(schedule) => schedule.run(),
             Self::Discover(discover) => discover.run(),
             Self::Audit(audit) => audit.run().await,
+            Self::Diff(diff) => diff.run(),
+            Self::Derive(derive) => derive.run(),
         }
     }
 }

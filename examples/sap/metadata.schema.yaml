@@ -1,0 +1,6 @@
+type: object
+required: [fields]
+properties:
+  fields:
+    type: array
+    items: { type: string }
