@@ -12,11 +12,17 @@ use crate::flaw::Flaw;
 pub(crate) struct Domains {
     pub all: Vec<Domain>,
     by_name: HashMap<String, usize>,
-    by_first_level: HashMap<Box<str>, Vec<usize>>,
-    /// Those whose first level is a wildcard.
-    wild: Vec<usize>,
+    /// A tree of the literal levels that prefixes start with. The first is the root.
+    nodes: Vec<Node>,
     /// For each, the domains that lie within it.
     inner: Vec<Vec<usize>>,
+}
+
+#[derive(Debug, Default)]
+struct Node {
+    children: HashMap<Box<str>, usize>,
+    /// Those whose literal levels end here.
+    domains: Vec<usize>,
 }
 
 impl Domains {
@@ -26,21 +32,21 @@ impl Domains {
             .enumerate()
             .map(|(at, it)| (it.name.clone(), at))
             .collect();
-        let (mut by_first_level, mut wild) = (HashMap::<Box<str>, Vec<_>>::new(), Vec::new());
+        let mut nodes = vec![Node::default()];
         for (at, domain) in all.iter().enumerate() {
-            match domain.territory().next() {
-                Some(Level::Literal(level)) => {
-                    by_first_level.entry(level.into()).or_default().push(at)
-                }
-                _ => wild.push(at),
+            let mut node = 0;
+            for level in literal_start(domain.territory()) {
+                let new = nodes.len();
+                node = *nodes[node].children.entry(level.into()).or_insert(new);
+                nodes.extend((node == new).then(Node::default));
             }
+            nodes[node].domains.push(at);
         }
         let mut domains = Self {
             inner: vec![Vec::new(); all.len()],
             all,
             by_name,
-            by_first_level,
-            wild,
+            nodes,
         };
         (0..domains.all.len()).for_each(|at| domains.place(at, flaws));
         domains
@@ -56,7 +62,7 @@ impl Domains {
         levels: impl Fn() -> I,
     ) -> Option<usize> {
         let holders = self
-            .near(levels().next())
+            .near(levels())
             .filter(|&at| contains(self.all[at].territory(), levels()));
         holders.reduce(|outer, next| {
             if self.inner[outer].contains(&next) {
@@ -115,13 +121,13 @@ impl Domains {
         }
     }
 
-    /// The domains that may overlap a filter with this first level.
-    fn near(&self, first: Option<Level<'_>>) -> impl Iterator<Item = usize> + use<'_> {
-        let alike = match first {
-            Some(Level::Literal(level)) => self.by_first_level.get(level),
-            _ => None,
-        };
-        alike.into_iter().flatten().chain(&self.wild).copied()
+    /// The domains whose prefixes start with some or all of the literal levels that a filter does.
+    fn near<'a>(&self, levels: impl Iterator<Item = Level<'a>>) -> impl Iterator<Item = usize> {
+        let mut start = literal_start(levels);
+        let path = std::iter::successors(self.nodes.first(), move |node| {
+            Some(&self.nodes[*node.children.get(start.next()?)?])
+        });
+        path.flat_map(|node| node.domains.iter().copied())
     }
 
     /// Notes which domains one lies within. The innermost of them must have delegated to it.
@@ -144,16 +150,14 @@ impl Domains {
         }
         let holds = |a: usize, b: usize| contains(self.all[a].territory(), self.all[b].territory());
         let met = self
-            .near(domain.territory().next())
+            .near(domain.territory())
             .filter(|&it| it != at && overlaps(self.all[it].territory(), domain.territory()));
         let (outer, rivals): (Vec<_>, Vec<_>) = met
             .filter(|&it| holds(it, at) || !holds(at, it))
             .partition(|&it| !holds(at, it) && holds(it, at));
+        let depth = |it: usize| literal_start(self.all[it].territory()).count();
         // Two that are alike find each other, and one report is enough.
-        if let Some(&rival) = rivals
-            .iter()
-            .find(|&&it| it < at || self.wild.contains(&it) && !self.wild.contains(&at))
-        {
+        if let Some(&rival) = rivals.iter().find(|&&it| it < at || depth(it) < depth(at)) {
             let reason = format!(
                 "its prefix overlaps that of domain {:?}",
                 self.all[rival].name
@@ -186,4 +190,11 @@ impl Domains {
         }
         outer.into_iter().for_each(|it| self.inner[it].push(at));
     }
+}
+
+fn literal_start<'a>(levels: impl Iterator<Item = Level<'a>>) -> impl Iterator<Item = &'a str> {
+    levels.map_while(|level| match level {
+        Level::Literal(text) => Some(text),
+        _ => None,
+    })
 }

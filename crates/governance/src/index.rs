@@ -102,7 +102,7 @@ impl<'a> Index<'a> {
         };
         let asked = fixed.iter().enumerate().filter(|it| *it.1 != Level::Any);
         let asked = Vec::from_iter(asked.map(|(at, &level)| (at, self.languages.of_filter(level))));
-        self.meeting(&asked, [among, &lengths[fixed.len()]])
+        self.refine(&asked, self.near(&asked, [among, &lengths[fixed.len()]]))
     }
 
     /// The events before one that may have a topic in common with it, retired ones aside.
@@ -111,10 +111,6 @@ impl<'a> Index<'a> {
         let mut near = self.near(&asked, [&self.live, &self.exactly[asked.len()]]);
         near.remove_range(event..);
         self.refine(&asked, near)
-    }
-
-    fn meeting(&self, asked: &[(usize, Rc<Language<'a>>)], among: [&Events; 2]) -> Events {
-        self.refine(asked, self.near(asked, among))
     }
 
     fn near(&self, asked: &[(usize, Rc<Language<'a>>)], among: [&Events; 2]) -> Events {

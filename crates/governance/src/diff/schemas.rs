@@ -106,6 +106,9 @@ fn between(old: &Value, new: &Value, path: &str) -> Effects {
         let is_schema = |it: Option<&Value>| !it.is_some_and(Value::is_array);
         match &**key {
             key if a == b || ANNOTATIONS.contains(&key) || key.starts_with("x-") => {}
+            _ if a
+                .and_then(Value::as_f64)
+                .is_some_and(|it| Some(it) == b.and_then(Value::as_f64)) => {}
             "type" => {
                 let (a, b) = (types(a), types(b));
                 found.extend(outside(&a, &b).map(|it| {

@@ -1,7 +1,7 @@
 //! Filters that no event can match, and events that no filter does.
 
 use topicmesh_catalog::{Definition, Slot};
-use topicmesh_resource::{DEAD_MESSAGE_QUEUE, EventState, ResourceKind};
+use topicmesh_resource::{DEAD_MESSAGE_QUEUE, Domain, EventState, ResourceKind};
 use topicmesh_topic::{Filter, Level};
 
 use super::report::{Place, Report};
@@ -30,20 +30,38 @@ pub fn check<'a>(index: &Index<'a>, uses: &[Use<'_>], report: &mut Report<'a>) {
                     continue;
                 }
             };
-            let events = target.events(index, &index.live);
+            let (levels, catalog) = (target.levels(), report.catalog);
+            let filter = Filter::of_levels(&levels);
+            match catalog.domain_holding(filter.as_ref().unwrap_or(target.interest.filter())) {
+                Some(domain) if target.events(index, &index.live).is_empty() => {
+                    add_dead(index, it, &target, domain, report)
+                }
+                None if it.kind == ResourceKind::Application
+                    && matches!(levels[..], [Level::Literal(_)]) =>
+                {
+                    let reason =
+                        format!("no event is named {:?}, so it is read as a topic", it.text);
+                    report.add(
+                        "unknown-name",
+                        place_of(it),
+                        reason,
+                        "correct the name, or declare the event",
+                    );
+                }
+                _ => {}
+            }
             match it.role {
-                _ if events.is_empty() => add_dead(index, it, &target, report),
-                Role::Consumes => consumed |= events & &unconsumed,
-                Role::LeavesOut => exceptions.push((target, events)),
+                Role::Consumes => consumed |= target.events(index, &unconsumed),
+                Role::LeavesOut => exceptions.push(target),
                 _ => {}
             }
         }
-        for (target, events) in exceptions {
+        for target in exceptions {
             let is_whole = |&event: &u32| match target.named() {
                 Some(named) => named.values.is_empty(),
                 None => index.event(event).is_within(target.levels().into_iter()),
             };
-            consumed -= Events::from_iter((events & &consumed).iter().filter(is_whole));
+            consumed -= Events::from_iter(target.events(index, &consumed).iter().filter(is_whole));
         }
         unconsumed -= consumed;
     }
@@ -80,23 +98,14 @@ fn place_of(it: &Use<'_>) -> Place {
     }
 }
 
-fn add_dead(index: &Index<'_>, it: &Use<'_>, target: &Target, report: &mut Report<'_>) {
+fn add_dead(
+    index: &Index<'_>,
+    it: &Use<'_>,
+    target: &Target,
+    domain: &Domain,
+    report: &mut Report<'_>,
+) {
     let (levels, text) = (target.levels(), &it.text);
-    let filter = Filter::of_levels(&levels);
-    let Some(domain) = report
-        .catalog
-        .domain_holding(filter.as_ref().unwrap_or(target.interest.filter()))
-    else {
-        if it.kind == ResourceKind::Application && matches!(levels[..], [Level::Literal(_)]) {
-            report.add(
-                "unknown-name",
-                place_of(it),
-                format!("no event is named {text:?}, so it is read as a topic"),
-                "correct the name, or declare the event",
-            );
-        }
-        return;
-    };
     let (why, fix) = match target.events(index, &index.retired).min() {
         Some(event) => (
             format!("event {:?} is retired", index.event(event).key),

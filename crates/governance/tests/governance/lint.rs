@@ -369,3 +369,19 @@ fn a_broken_or_remote_reference_is_refused_with_its_place() {
         );
     }
 }
+
+#[test]
+fn domains_that_share_their_first_levels_overlap_only_where_they_meet() {
+    let domain = |(name, prefix): (&str, &str)| {
+        format!("[[domain]]\nname = '{name}'\nowner = 'o'\nprefix = {prefix}\n")
+    };
+    let domains = [
+        ("a", "'acme/a/eu' #!"),
+        ("b", "'acme/b/us'"),
+        ("c", "'acme/*/eu/x'"),
+        ("d", "'acme/d/us'"),
+        ("e", "'acme/d/us/e' #!"),
+    ];
+    let text = String::from_iter(domains.map(domain));
+    marked("overlapping-domains", &text);
+}
