@@ -15,7 +15,7 @@ use hashbrown::HashMap;
 use hashbrown::hash_map::Entry;
 use serde::Serialize;
 use topicmesh_catalog::{Catalog, Declarations};
-use topicmesh_resource::{Resource, ResourceKind, Resources};
+use topicmesh_resource::{DEFAULT_VPN, Resource, ResourceKind, Resources};
 
 use crate::index::Index;
 use crate::uses::uses;
@@ -78,6 +78,12 @@ pub fn lint(resources: &Resources, toml: &str) -> Vec<Finding> {
         let (catalog, flaws) = Catalog::new(declarations, &[]);
         let (index, mut report) = (Index::new(&catalog), Report::new(&catalog, &tables));
         flaws.into_iter().for_each(|it| report.add_flaw(it));
+        if !resources.vpns.is_empty()
+            && vpn != DEFAULT_VPN
+            && tables.position(ResourceKind::Vpn, "", &vpn).is_none()
+        {
+            add_stray_vpn(&mut report);
+        }
         naming::check(&index, &mut report);
         case::check(&index, &mut report);
         limits::check(&index, &mut report);
@@ -95,6 +101,25 @@ pub fn lint(resources: &Resources, toml: &str) -> Vec<Finding> {
     }));
     findings.sort_by_key(|it| it.line);
     findings
+}
+
+/// A misspelled VPN would give a table a catalog of its own.
+fn add_stray_vpn(report: &mut Report<'_>) {
+    let (catalog, keys) = (report.catalog, &["vpn"]);
+    let place = (catalog.domains().first().map(|it| Place::of(it, keys)))
+        .or(catalog.events().first().map(|it| Place::of_event(it, keys)))
+        .or(catalog.applications().first().map(|it| Place::of(it, keys)))
+        .unwrap_or(Place::of(catalog.root(), keys));
+    let reason = format!(
+        "this file declares VPNs, and none named {:?}",
+        catalog.root().vpn
+    );
+    report.add(
+        "unknown-name",
+        place,
+        reason,
+        "declare it with [[vpn]], or correct the name",
+    );
 }
 
 /// Where each table is among those of its kind, by its VPN and name.

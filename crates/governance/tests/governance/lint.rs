@@ -112,6 +112,10 @@ fn dead_filters_are_found_in_every_kind_of_table() {
 #[test]
 fn names_that_mean_nothing_are_found() {
     marked(
+        "unknown-name",
+        "[[vpn]]\nname = 'shop'\n[[catalog]]\nvpn = 'Shop' #!",
+    );
+    marked(
         "unknown-event",
         &(trading() + "[[queue]]\nname = 'q'\nsubscriptions = ['$event/ordre'] #!"),
     );
