@@ -2,6 +2,7 @@
 
 mod access;
 mod bench;
+mod catalog_asyncapi;
 mod catalog_governance;
 mod catalog_survey;
 #[allow(dead_code, reason = "shared with the broker's tests")]

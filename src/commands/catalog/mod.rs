@@ -4,7 +4,9 @@ mod audit;
 mod derive;
 mod diff;
 mod discover;
+mod export;
 pub mod file;
+mod import;
 mod lint;
 mod schedule;
 mod traffic;
@@ -18,6 +20,8 @@ pub enum Catalog {
     Audit(audit::Audit),
     Diff(diff::Diff),
     Derive(derive::Derive),
+    Import(import::Import),
+    Export(export::Export),
 }
 
 impl Catalog {
@@ -29,6 +33,8 @@ impl Catalog {
             Self::Audit(audit) => audit.run().await,
             Self::Diff(diff) => diff.run(),
             Self::Derive(derive) => derive.run(),
+            Self::Import(import) => import.run(),
+            Self::Export(export) => export.run(),
         }
     }
 }
