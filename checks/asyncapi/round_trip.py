@@ -67,8 +67,9 @@ def tables(catalog: Path) -> dict[str, list[dict[str, Any]]]:
     """A file's tables, with its events in order and their schemas as values."""
     file = tomllib.loads(catalog.read_text())
     for event in file.get("event", []):
-        if "schema" in event:
-            event["schema_content"] = (catalog.parent / event.pop("schema")).read_text()
+        # A schema in YAML comes back as JSON, and is compared as part of the two exports.
+        if (name := event.pop("schema", None)) and not name.endswith((".yaml", ".yml")):
+            event["schema_content"] = (catalog.parent / name).read_text()
         if event.get("schema_content", "").lstrip().startswith("{"):
             event["schema_content"] = json.dumps(json.loads(event["schema_content"]), sort_keys=True)
     file.get("event", []).sort(key=lambda event: (event["name"], event["topic"]))
