@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use hashbrown::HashMap;
+use topicmesh_catalog::{Catalog, Declarations};
 use topicmesh_credential::{PasswordHash, Subject, Token};
 use topicmesh_message::VpnId;
 use topicmesh_resource::{
@@ -176,6 +177,11 @@ impl Directory {
     /// The VPN with this number, if it still exists.
     pub fn vpn(&self, id: VpnId) -> Option<&Arc<Vpn>> {
         self.vpns.get(id.0 as usize)?.as_ref()
+    }
+
+    /// Every VPN that exists.
+    pub fn vpns(&self) -> impl Iterator<Item = &Arc<Vpn>> {
+        self.vpns.iter().flatten()
     }
 
     /// The VPN with this name.
@@ -364,17 +370,26 @@ fn number_vpns(definitions: &Definitions, earlier: Option<&Directory>) -> Vec<Op
         .into_iter()
         .chain(definitions.vpns.iter().map(|(vpn, _)| vpn));
     let by_name: HashMap<_, _> = declared.map(|vpn| (&*vpn.name, vpn)).collect();
+    let mut catalogs = Declarations::in_broker(definitions);
     let numbered = definitions
         .vpn_names()
         .zip((0..).map(VpnId))
         .map(|(name, id)| {
             let settings = *by_name.get(name)?;
-            let same = earlier
-                .and_then(|it| it.vpn(id))
-                .filter(|it| it.settings == *settings);
+            let earlier = earlier.and_then(|it| it.vpn(id));
+            let catalog = catalogs.remove(name).map(|declared| {
+                let same = earlier
+                    .and_then(|it| it.catalog.clone())
+                    .filter(|it| it.is_of(&declared));
+                same.unwrap_or_else(|| Catalog::new(declared, &definitions.layouts).0.into())
+            });
+            let same = earlier.filter(|it| {
+                it.settings == *settings
+                    && it.catalog.as_ref().map(Arc::as_ptr) == catalog.as_ref().map(Arc::as_ptr)
+            });
             Some(
                 same.cloned()
-                    .unwrap_or_else(|| Vpn::new(id, settings.clone()).into()),
+                    .unwrap_or_else(|| Vpn::new(id, settings.clone(), catalog).into()),
             )
         });
     numbered.collect()

@@ -5,6 +5,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use topicmesh_catalog::{Catalog, Publisher};
 use topicmesh_resource::{Login, Permission, Queue, Role, Template};
 use topicmesh_topic::{Filter, QUEUE_PREFIX, Subscription, Topic};
 
@@ -76,6 +77,21 @@ impl Rights {
     #[inline]
     pub fn vpn(&self) -> &Vpn {
         &self.account.vpn
+    }
+
+    /// The catalog of its VPN, if that has one.
+    #[inline]
+    pub fn catalog(&self) -> Option<&Catalog> {
+        self.account.vpn.catalog.as_deref()
+    }
+
+    /// The names that an event's fields may be bound to.
+    #[inline]
+    pub fn publisher(&self) -> Publisher<'_> {
+        Publisher {
+            user: self.user().map(|user| &**user),
+            client_id: self.client_id.as_deref(),
+        }
     }
 
     /// Its role within its own VPN.

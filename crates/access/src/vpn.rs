@@ -1,6 +1,8 @@
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Instant;
 
+use topicmesh_catalog::Catalog;
 use topicmesh_message::VpnId;
 use topicmesh_resource as resource;
 
@@ -12,16 +14,19 @@ pub struct Vpn {
     pub id: VpnId,
     /// Its name and quotas.
     pub settings: resource::Vpn,
+    /// Its events, if it has declared any.
+    pub catalog: Option<Arc<Catalog>>,
     epoch: Instant,
     /// When the messages so far will have been paid for at the allowed rate, in nanoseconds.
     paid_until: AtomicU64,
 }
 
 impl Vpn {
-    pub(crate) fn new(id: VpnId, settings: resource::Vpn) -> Self {
+    pub(crate) fn new(id: VpnId, settings: resource::Vpn, catalog: Option<Arc<Catalog>>) -> Self {
         Self {
             id,
             settings,
+            catalog,
             epoch: Instant::now(),
             paid_until: AtomicU64::new(0),
         }

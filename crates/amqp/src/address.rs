@@ -1,7 +1,7 @@
 //! What AMQP addresses name.
 
 use bumpalo::Bump;
-use topicmesh_topic::{QUEUE_PREFIX, Topic};
+use topicmesh_topic::{EVENT_PREFIX, QUEUE_PREFIX, Topic};
 
 use crate::fault::{Fault, INVALID_FIELD, Result};
 
@@ -37,7 +37,10 @@ impl<'a> Address<'a> {
         };
         match text.strip_prefix(QUEUE_PREFIX) {
             Some(name) => Self::Queue(name),
-            None if is_topic || text.starts_with('#') && text != DEAD_MESSAGE_QUEUE => {
+            None if is_topic
+                || text.starts_with(EVENT_PREFIX)
+                || text.starts_with('#') && text != DEAD_MESSAGE_QUEUE =>
+            {
                 Self::Topic(text)
             }
             None => Self::Queue(text),

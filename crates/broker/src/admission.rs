@@ -1,159 +1,31 @@
 //! What may enter the broker. Every message passes [`admit`], whichever route brings it.
 
-use topicmesh_access::{Barred, Reach, Rights, Unwelcome};
-use topicmesh_login::Denial;
-use topicmesh_message::{MAX_PROPERTIES, MAX_PROPERTY_BYTES, Message, Origin, Property};
-use topicmesh_resource::{DEAD_MESSAGE_QUEUE, Role};
-use topicmesh_spool::{Refused, Unreplayable};
-use topicmesh_topic::{Filter, Invalid, MQTT_QUEUE_PREFIX, Subscription, Topic};
+use std::fmt;
+use std::sync::Arc;
+
+use bumpalo::Bump;
+use topicmesh_access::{Reach, Rights};
+use topicmesh_catalog::{Breach, Catalog, Judgement, Publisher, Reference, Unresolved};
+use topicmesh_message::{MAX_PROPERTIES, Message, Origin, Property, VpnId};
+use topicmesh_resource::{DEAD_MESSAGE_QUEUE, Enforcement, Role};
+use topicmesh_topic::{Filter, MQTT_QUEUE_PREFIX, Subscription, Topic};
 
 use crate::clearance::is_notice;
-use crate::client::{Client, MAX_NAME_BYTES};
+use crate::client::Client;
+use crate::events::Subject;
+use crate::node::Node;
+use crate::refusal::{Refusal, VIOLATION};
 use crate::settings::Settings;
 
-/// Why a well-formed request was not carried out.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[allow(missing_docs, reason = "the messages say it")]
-pub enum Refusal {
-    #[error(transparent)]
-    Login(Denial),
-    #[error(transparent)]
-    Unwelcome(#[from] Unwelcome),
-    #[error(
-        "administering this broker needs a login, or its admin token as `Authorization: Bearer`"
-    )]
-    AnonymousAdministrator,
-    #[error("the VPN has its `max_connections` of {0} already")]
-    TooManyConnections(u32),
-    #[error("the VPN's clients are publishing faster than its `max_publish_rate` of {0} a second")]
-    TooFast(u32),
-    #[error("the VPN has its `max_subscriptions` of {0} already")]
-    VpnSubscriptions(u32),
-    #[error(transparent)]
-    PublishBarred(Barred),
-    #[error(transparent)]
-    SubscriptionBarred(Barred),
-    #[error("this broker offers no enhanced authentication method")]
-    AuthenticationMethod,
-    #[error("the client id is longer than {MAX_NAME_BYTES} bytes")]
-    LongClientId,
-    #[error("the client's Maximum Packet Size has no room for the CONNACK")]
-    TinyPacketLimit,
-    #[error("a message of {bytes} bytes is over the limit of {limit}")]
-    MessageTooLarge { bytes: usize, limit: usize },
-    #[error(
-        "a message may have {MAX_PROPERTIES} properties, with names and values of up to {MAX_PROPERTY_BYTES} bytes"
-    )]
-    Properties,
-    #[error("a client id holds no control characters")]
-    ControlInClientId,
-    #[error("another connection has this client id")]
-    ClientIdInUse,
-    #[error("there is no durable subscription named {0}")]
-    UnknownSubscription(String),
-    #[error("the subscription {0} {1}")]
-    SubscriptionInUse(String, &'static str),
-    #[error(
-        "this client may not browse queue {0}; give the queue `permission = \"browse\"`, or this user as `owner`"
-    )]
-    BrowsePermission(String),
-    #[error("a message that the transaction settles is no longer this client's")]
-    LostDelivery,
-    #[error("clients may not publish on topics that start with {0}")]
-    ReservedTopic(String),
-    #[error("only the broker puts messages on {DEAD_MESSAGE_QUEUE}; send to another queue")]
-    DeadMessageQueue,
-    #[error("there is no queue named {0}")]
-    UnknownQueue(String),
-    #[error("a client may subscribe within its own inbox, but to no other network topic")]
-    ForeignInbox,
-    #[error("reading broker events needs the monitor role")]
-    NotMonitor,
-    #[error("invalid filter: {0}")]
-    Filter(Invalid),
-    #[error("a client may have at most {0} subscriptions")]
-    TooManySubscriptions(usize),
-    #[error(transparent)]
-    Spool(#[from] Refused),
-    #[error(
-        "this client may not consume queue {0}; give the queue `permission = \"consume\"`, or this user as `owner`"
-    )]
-    QueuePermission(String),
-    #[error("{0}")]
-    QueueName(String),
-    #[error("a queue's messages must be acknowledged, so subscribe at QoS 1")]
-    ConsumerQos,
-    #[error(transparent)]
-    Selector(topicmesh_selector::Error),
-    #[error("a partitioned queue takes no selector, which would hold up its partitions")]
-    PartitionedSelector,
-    #[error("a subscription cannot have both a selector and No Local")]
-    NoLocalWithSelector,
-    #[error("this broker has no event catalog, so `$event/` names nothing")]
-    NoCatalog,
-    #[error(transparent)]
-    Unreplayable(#[from] Unreplayable),
-    #[error(transparent)]
-    ReplayStart(topicmesh_resource::Invalid),
-    #[error(
-        "only a plain subscription of a clean session can replay; for anything else, replay into \
-         a queue"
-    )]
-    ReplayTarget,
-}
-
-impl Refusal {
-    /// The name that it is counted and announced under.
-    pub fn cause(&self) -> &'static str {
-        match self {
-            Self::Login(Denial::Wrong | Denial::BadToken(_)) => "LOGIN_FAILED",
-            Self::Login(_) => "LOGIN_POSTPONED",
-            Self::TooManyConnections(_)
-            | Self::TooFast(_)
-            | Self::VpnSubscriptions(_)
-            | Self::Spool(Refused::VpnFull(_)) => "QUOTA_EXCEEDED",
-            Self::Unwelcome(_)
-            | Self::AnonymousAdministrator
-            | Self::AuthenticationMethod
-            | Self::LongClientId
-            | Self::ControlInClientId
-            | Self::ClientIdInUse
-            | Self::TinyPacketLimit => "CONNECT_REFUSED",
-            Self::MessageTooLarge { .. } | Self::Properties => "MESSAGE_TOO_LARGE",
-            Self::LostDelivery => "TRANSACTION_FAILED",
-            Self::PublishBarred(_) | Self::ReservedTopic(_) | Self::DeadMessageQueue => {
-                "PUBLISH_DENIED"
-            }
-            Self::UnknownQueue(_) => "UNKNOWN_QUEUE",
-            Self::SubscriptionBarred(_)
-            | Self::ForeignInbox
-            | Self::NotMonitor
-            | Self::BrowsePermission(_)
-            | Self::QueuePermission(_) => "SUBSCRIBE_DENIED",
-            Self::Filter(_) | Self::TooManySubscriptions(_) => "SUBSCRIPTION_LIMIT",
-            Self::Spool(Refused::DiskFull) => "DISK_FULL",
-            Self::Spool(Refused::CacheFull(_)) => "CACHE_FULL",
-            Self::Spool(_) => "QUEUE_REFUSED",
-            Self::QueueName(_)
-            | Self::ConsumerQos
-            | Self::UnknownSubscription(_)
-            | Self::SubscriptionInUse(..)
-            | Self::Selector(_)
-            | Self::PartitionedSelector
-            | Self::NoLocalWithSelector => "SUBSCRIPTION_INVALID",
-            Self::Unreplayable(_) | Self::ReplayStart(_) | Self::ReplayTarget => "REPLAY_REFUSED",
-            Self::NoCatalog => "NOT_SUPPORTED",
-        }
-    }
-}
-
-/// Decides whether a client's message may enter the broker.
+/// Decides whether a client's message may enter the broker. One that names an event is given its
+/// topic first, and every event is marked as one. What the catalog only warns of is returned.
 #[inline]
-pub fn admit(
-    message: &Message<'_>,
+pub fn admit<'a>(
+    message: &mut Message<'a>,
     publisher: &Rights,
     settings: &Settings,
-) -> Result<(), Refusal> {
+    arena: &'a Bump,
+) -> Result<Option<Box<Breach>>, Refusal> {
     let (bytes, limit) = (message.payload.len(), settings.limits.max_message_size);
     if bytes > limit {
         return Err(Refusal::MessageTooLarge { bytes, limit });
@@ -165,7 +37,95 @@ pub fn admit(
     {
         return Err(Refusal::Properties);
     }
-    admit_topic(message.topic, publisher)
+    let judgement = match publisher.catalog() {
+        _ if message.topic.is_reserved() => match Reference::of(message.topic.as_str()) {
+            None => return admit_topic(message.topic, publisher).map(|()| None),
+            Some(reference) => address(&reference?, message, publisher, arena)?,
+        },
+        None => return admit_topic(message.topic, publisher).map(|()| None),
+        Some(catalog) => {
+            admit_topic(message.topic, publisher)?;
+            catalog.judge(message, publisher.publisher())
+        }
+    };
+    if let Some(layout) = judgement.layout {
+        let own = message.properties;
+        let mark = Property::Event(layout);
+        message.properties =
+            arena.alloc_slice_fill_with(own.len() + 1, |at| own.get(at).copied().unwrap_or(mark));
+    }
+    match judgement.breach {
+        Some(breach) if breach.enforcement == Enforcement::Reject => {
+            let why = describe(&breach, message.topic, publisher).into();
+            Err(if breach.is_in_payload {
+                Refusal::OffSchema(why)
+            } else {
+                Refusal::OffCatalog(why)
+            })
+        }
+        warning => Ok(warning),
+    }
+}
+
+fn address<'a>(
+    reference: &Reference<'a>,
+    message: &mut Message<'a>,
+    publisher: &Rights,
+    arena: &'a Bump,
+) -> Result<Judgement, Refusal> {
+    let catalog = publisher
+        .catalog()
+        .ok_or_else(|| Unresolved::unknown(reference))?;
+    let judgement = catalog.address(reference, message, publisher.publisher(), arena)?;
+    if let Origin::Mqtt(session) = message.origin {
+        message.origin = Origin::Renamed(session);
+    }
+    admit_topic(message.topic, publisher).map(|()| judgement)
+}
+
+#[cold]
+fn describe(breach: &Breach, topic: Topic<'_>, publisher: &Rights) -> String {
+    let diagnosis = || Some(publisher.catalog()?.diagnose(topic));
+    breach.reason.clone().or_else(diagnosis).unwrap_or_default()
+}
+
+impl Node {
+    /// A VPN's catalog, which is never older than any client's rights.
+    pub fn catalog(&self, vpn: VpnId) -> Option<Arc<Catalog>> {
+        self.logins.directory().vpn(vpn)?.catalog.clone()
+    }
+
+    /// Whether a filter, which may name an event, attracts a message.
+    pub fn attracts(&self, filter: &Filter<'_>, message: &Message<'_>) -> bool {
+        let catalog = filter.is_by_name().then(|| self.catalog(message.vpn));
+        Catalog::attracts(catalog.flatten().as_deref(), filter, message)
+    }
+
+    /// Reports a message that was let in although it breaks the catalog.
+    #[cold]
+    pub fn report_breach(&self, breach: &Breach, topic: Topic<'_>, publisher: &Rights) {
+        let Publisher { user, client_id } = publisher.publisher();
+        let detail = fmt::from_fn(|f| {
+            let who = client_id.or(user).unwrap_or("an anonymous caller");
+            write!(
+                f,
+                "a message from {who} was let in: {}",
+                describe(breach, topic, publisher)
+            )
+        });
+        self.report(VIOLATION, 1, Subject::Vpn(publisher.vpn().id), &detail);
+    }
+}
+
+/// Decides on where a link's messages are all to go.
+pub fn admit_target(topic: Topic<'_>, publisher: &Rights) -> Result<(), Refusal> {
+    let Some(reference) = Reference::of(topic.as_str()).transpose()? else {
+        return admit_topic(topic, publisher);
+    };
+    let catalog = publisher
+        .catalog()
+        .ok_or_else(|| Unresolved::unknown(&reference))?;
+    Ok(catalog.find(&reference).map(drop)?)
 }
 
 /// The part of [`admit`] that holds for every message on a topic.
@@ -183,11 +143,10 @@ fn admit_reserved(topic: Topic<'_>) -> Result<(), Refusal> {
     match topic.first_level() {
         // The broker speaks on the first two. The rest are syntax, which no topic may imitate.
         first @ ("#LOG" | "$SYS" | "$LOG" | "$P2P" | "$share" | "$native" | "$noexport"
-        | "#share" | "#noexport") => Err(Refusal::ReservedTopic(first.into())),
+        | "$event" | "#share" | "#noexport") => Err(Refusal::ReservedTopic(first.into())),
         "$queue" if topic.as_str().starts_with(MQTT_QUEUE_PREFIX) => {
             Err(Refusal::ReservedTopic(MQTT_QUEUE_PREFIX.into()))
         }
-        "$event" => Err(Refusal::NoCatalog),
         _ if topic.queue_name().is_some_and(names_dead_message_queue) => {
             Err(Refusal::DeadMessageQueue)
         }
@@ -220,7 +179,9 @@ pub fn admit_subscription(
         return Ok(Reach::Whole);
     }
     let reach = admit_filter(subscription, rights)?;
-    if reach == Reach::Part {
+    if filter.is_by_name() {
+        client.clearance.begin_labelling();
+    } else if reach == Reach::Part {
         client.clearance.begin_screening();
     }
     Ok(reach)
@@ -231,8 +192,17 @@ pub fn admit_subscription(
 pub fn admit_filter(subscription: &Subscription<'_>, rights: &Rights) -> Result<Reach, Refusal> {
     let filter = &subscription.filter;
     if filter.is_reserved() {
-        if filter.as_str().starts_with("$event/") {
-            return Err(Refusal::NoCatalog);
+        if filter.is_by_name() {
+            let filter = topics_of(filter, rights.catalog())?;
+            // A later template may have topics that the rules bar.
+            return admit_filter(
+                &Subscription {
+                    filter,
+                    ..*subscription
+                },
+                rights,
+            )
+            .map(|_| Reach::Part);
         }
         if filter.overlaps(&space("$LOG/#")) && rights.role() < Role::Monitor {
             return Err(Refusal::NotMonitor);
@@ -241,6 +211,20 @@ pub fn admit_filter(subscription: &Subscription<'_>, rights: &Rights) -> Result<
     rights
         .admit_subscription(subscription)
         .map_err(Refusal::SubscriptionBarred)
+}
+
+/// The filter itself, or if it names an event, what it stands for now.
+pub fn topics_of<'a>(
+    filter: &Filter<'a>,
+    catalog: Option<&Catalog>,
+) -> Result<Filter<'a>, Unresolved> {
+    match Reference::of(filter.as_str()).transpose()? {
+        None => Ok(filter.clone()),
+        Some(reference) => Ok(catalog
+            .ok_or_else(|| Unresolved::unknown(&reference))?
+            .select(&reference)?
+            .filter),
+    }
 }
 
 fn space(text: &str) -> Filter<'_> {

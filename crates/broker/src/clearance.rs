@@ -28,6 +28,8 @@ pub struct Clearance {
     rights: Mutex<Arc<Rights>>,
     /// Whether a subscription may attract what the rights bar. Until then, delivery checks nothing.
     is_screened: AtomicBool,
+    /// Whether it has asked for an event by name, and so gets the fields of events.
+    is_labelled: AtomicBool,
     /// Whether the rights have been replaced since the client's shard last took them.
     is_new: AtomicBool,
     is_revoked: AtomicBool,
@@ -45,6 +47,7 @@ impl Clearance {
             pace: pace_of(&rights).into(),
             rights: Mutex::new(Arc::new(rights)),
             is_screened: AtomicBool::new(false),
+            is_labelled: AtomicBool::new(false),
             is_new: AtomicBool::new(false),
             is_revoked: AtomicBool::new(false),
         }
@@ -92,6 +95,17 @@ impl Clearance {
 
     pub fn begin_screening(&self) {
         self.is_screened.store(true, SeqCst);
+    }
+
+    /// It is screened too, since the topics of an event can change.
+    pub fn begin_labelling(&self) {
+        self.begin_screening();
+        self.is_labelled.store(true, SeqCst);
+    }
+
+    #[inline]
+    pub fn is_labelled(&self) -> bool {
+        self.is_labelled.load(SeqCst)
     }
 
     #[inline]

@@ -6,7 +6,6 @@ use topicmesh_message::{SessionId, VpnId};
 use topicmesh_mqtt::Version;
 use topicmesh_topic::forbidden_character;
 
-use crate::admission::Refusal;
 use crate::clearance::Clearance;
 use crate::conflation::Conflation;
 use crate::encoder::Encoder;
@@ -15,6 +14,7 @@ use crate::events::Subject;
 use crate::guaranteed::Request;
 use crate::mqtt::Will;
 use crate::outlet::Outlet;
+use crate::refusal::Refusal;
 use crate::turn::Turn;
 use crate::window::Window;
 

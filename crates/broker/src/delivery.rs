@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use bumpalo::Bump;
+use topicmesh_catalog::Catalog;
 use topicmesh_lineage::sample_of;
 use topicmesh_message::{Message, Mode, Retention};
 use topicmesh_mqtt::{QoS, Receipt, Scratch};
@@ -35,6 +36,7 @@ pub struct Courier {
     subscription_ids: Vec<u32>,
     copies: Copies,
     broadcasts: Bump,
+    labels: Bump,
 }
 
 /// The delivery of one parcel. `TRACED` is a constant, so that tracing costs nothing while it is off.
@@ -47,6 +49,8 @@ pub struct Handover<'a, 'b, const TRACED: bool> {
     pub submission: &'a mut Submission,
     broadcasts: &'a mut Broadcasts<'b>,
     pub screen: Option<Screen>,
+    /// For a client that gets the fields of events.
+    labels: Option<(&'a Catalog, &'a Bump)>,
     /// How many messages did not pass it, and the topic of the last.
     withheld: Option<(u64, Topic<'a>)>,
     too_large: u64,
@@ -94,6 +98,11 @@ impl Courier {
         let mut broadcasts = Broadcasts::new(&self.broadcasts);
         for (client, items) in parcels.iter() {
             let mut egress = client.egress.lock();
+            let catalog = client
+                .clearance
+                .is_labelled()
+                .then(|| node.catalog(client.vpn))
+                .flatten();
             let mut handover = Handover::<TRACED> {
                 node,
                 client,
@@ -103,6 +112,7 @@ impl Courier {
                 submission,
                 broadcasts: &mut broadcasts,
                 screen: client.clearance.screen(),
+                labels: catalog.as_deref().map(|it| (it, &self.labels)),
                 withheld: None,
                 too_large: 0,
                 too_slow: 0,
@@ -112,6 +122,10 @@ impl Courier {
             };
             handover.run(items, parcels, messages, &mut self.subscription_ids);
             handover.report();
+            drop(handover);
+            if catalog.is_some() {
+                self.labels.reset();
+            }
         }
         drop(broadcasts);
         self.copies.clear();
@@ -316,8 +330,9 @@ impl<'a, const TRACED: bool> Handover<'a, '_, TRACED> {
 
     #[inline]
     pub fn send(&mut self, message: &Message<'a>, receipt: Option<Receipt>, ids: &[u32]) {
+        let labelled = self.label(message);
         match self.egress.encoder.encode_head(
-            message,
+            labelled.as_ref().unwrap_or(message),
             receipt,
             ids,
             self.scratch,
@@ -329,6 +344,16 @@ impl<'a, const TRACED: bool> Handover<'a, '_, TRACED> {
             }
             Err(_) => self.give_up(message, receipt),
         }
+    }
+
+    /// The message with its event's fields, if the client gets those.
+    #[inline]
+    pub fn label<'m>(&self, message: &Message<'m>) -> Option<Message<'m>>
+    where
+        'a: 'm,
+    {
+        self.labels
+            .map(|(catalog, arena)| catalog.label(message, arena))
     }
 
     #[inline]

@@ -4,9 +4,9 @@ use topicmesh_amqp::Fault;
 use topicmesh_amqp::fault::MESSAGE_SIZE_EXCEEDED;
 use topicmesh_mqtt::Violation;
 
-use crate::admission::Refusal;
 use crate::events::Subject;
 use crate::node::Node;
+use crate::refusal::Refusal;
 
 /// Why a connection ends.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

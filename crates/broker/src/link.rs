@@ -13,8 +13,8 @@ use topicmesh_message::Message;
 use topicmesh_selector::Selector;
 use topicmesh_spool::{Outcome, encode_content};
 
-use crate::admission::Refusal;
 use crate::ending::Ending;
+use crate::refusal::Refusal;
 use crate::routing::Run;
 use crate::turn::Turn;
 use crate::window::Source;

@@ -12,10 +12,10 @@ use topicmesh_credential::{Subject as Certified, looks_like_token};
 use topicmesh_login::{Denial, Gate, Issuer, IssuerSettings, Keys};
 use topicmesh_resource::{self as resource, Definitions};
 
-use crate::admission::Refusal;
 use crate::events::Subject;
 use crate::mailbox::Address;
 use crate::node::Node;
+use crate::refusal::Refusal;
 
 /// What a client offers. A secret comes before a certificate.
 #[derive(Clone, Default)]
@@ -65,7 +65,12 @@ impl Logins {
     }
 
     /// Puts new definitions in force for whoever logs in next.
-    pub fn adopt(&self, definitions: Arc<Definitions>, openness: &Openness) {
+    pub fn adopt(
+        &self,
+        definitions: Arc<Definitions>,
+        openness: &Openness,
+        prepare: impl FnOnce(&Directory),
+    ) {
         let earlier = self.current.read().clone();
         let issuers = definitions.issuers.iter().map(|(issuer, _)| {
             let settings = issuer_settings(issuer);
@@ -74,8 +79,12 @@ impl Logins {
                 .unwrap_or_else(|| Issuer::new(settings).into())
         });
         let issuers = issuers.collect();
-        let directory = Directory::new(definitions, openness, Some(&earlier.directory)).into();
-        *self.current.write() = Edition { directory, issuers };
+        let directory = Directory::new(definitions, openness, Some(&earlier.directory));
+        prepare(&directory);
+        *self.current.write() = Edition {
+            directory: directory.into(),
+            issuers,
+        };
     }
 
     /// The proof, unless it takes hashing or a signature to establish. A broker that nobody can

@@ -5,7 +5,6 @@ use tokio::sync::watch;
 use topicmesh_access::Proof;
 use topicmesh_resource::Definitions;
 
-use crate::admission::Refusal;
 use crate::clearance::Clearance;
 use crate::client::{Client, Dialect, Egress, InboxId, SpoolTies, admit_name};
 use crate::encoder::Encoder;
@@ -14,6 +13,7 @@ use crate::guaranteed::Intake;
 use crate::login::Logins;
 use crate::mailbox::{Address, Command, Mailbox};
 use crate::outlet::{Laggards, Outlet};
+use crate::refusal::Refusal;
 use crate::routing::Routes;
 use crate::settings::Settings;
 use crate::tracer::Tracer;

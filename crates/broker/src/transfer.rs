@@ -28,6 +28,7 @@ impl<'a, const TRACED: bool> Handover<'a, '_, TRACED> {
         Transfer { link, source, .. }: Transfer,
     ) {
         self.send_frames();
+        let message = &self.label(message).unwrap_or(*message);
         let Encoder::Amqp(connection) = &mut self.egress.encoder else {
             self.trace_sent(message, None);
             write_record(message, source.map(|it| it.id), self.output.buffer());

@@ -13,13 +13,14 @@ use topicmesh_access::Rights;
 use topicmesh_message::{Message, Mode, Origin, Property, Retention, VpnId};
 use topicmesh_topic::Topic;
 
-use crate::admission::{Refusal, admit};
+use crate::admission::admit;
 use crate::client::Client;
 use crate::delivery::Courier;
 use crate::events::{Event, Subject};
 use crate::guaranteed::Submission;
 use crate::link::{LinkRequest, Notice};
 use crate::node::Node;
+use crate::refusal::Refusal;
 use crate::routing::{Batch, Grant, Item, Parcels, Router, Run};
 
 /// The most messages that wait for one flush.
@@ -115,19 +116,19 @@ impl<'t> Turn<'t> {
     #[inline]
     pub fn publish(
         &mut self,
-        message: Message<'t>,
+        mut message: Message<'t>,
         receipt: Option<NonZeroU16>,
         publisher: &Rights,
     ) -> Result<(), Refusal> {
-        self.admit(&message, publisher)?;
+        self.admit(&mut message, publisher)?;
         self.push(message, receipt);
         Ok(())
     }
 
     /// Decides on a message, and counts it toward its VPN's rate.
     #[inline]
-    pub fn admit(&self, message: &Message<'_>, publisher: &Rights) -> Result<(), Refusal> {
-        admit(message, publisher, &self.node.settings)?;
+    pub fn admit(&self, message: &mut Message<'t>, publisher: &Rights) -> Result<(), Refusal> {
+        self.admit_unmetered(message, publisher)?;
         publisher.vpn().spend(self.now).map_err(Refusal::TooFast)
     }
 
@@ -155,10 +156,11 @@ impl<'t> Turn<'t> {
     /// Admits a will or a deletion, which no client could send again, so no rate holds it back.
     pub fn publish_unmetered(
         &mut self,
-        message: Message<'t>,
+        mut message: Message<'t>,
         publisher: &Rights,
     ) -> Result<(), Refusal> {
-        admit(&message, publisher, &self.node.settings).map(|()| self.push(message, None))
+        self.admit_unmetered(&mut message, publisher)
+            .map(|()| self.push(message, None))
     }
 
     /// Publishes what the broker itself has to say.
@@ -284,6 +286,18 @@ impl<'t> Turn<'t> {
         self.messages.clear();
         self.receipts.clear();
         self.routed = 0;
+    }
+
+    #[inline]
+    fn admit_unmetered(
+        &self,
+        message: &mut Message<'t>,
+        publisher: &Rights,
+    ) -> Result<(), Refusal> {
+        if let Some(breach) = admit(message, publisher, &self.node.settings, self.arena)? {
+            self.node.report_breach(&breach, message.topic, publisher);
+        }
+        Ok(())
     }
 
     #[inline]

@@ -1,13 +1,13 @@
 use hashbrown::HashMap;
 use topicmesh_resource::{Application, Domain, Event, Layout, Part, Root};
-use topicmesh_topic::{Filter, Topic};
+use topicmesh_topic::{EVENT_PREFIX, Filter, Topic};
 
 use crate::declarations::Declarations;
 use crate::definition::{Compiled, Definition, Heritage};
 use crate::domains::Domains;
 use crate::flaw::Flaw;
 use crate::naming::{Named, Unresolved};
-use crate::reference::{EVENT_PREFIX, Reference};
+use crate::reference::Reference;
 use crate::tree::{Levels, Tree};
 
 /// One VPN's catalog.

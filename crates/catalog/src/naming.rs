@@ -128,45 +128,25 @@ impl Catalog {
         })
     }
 
-    /// Gives `found` each field of a message, by the template that it was published under, and
-    /// returns its event's key.
-    pub fn fields<'a, 't>(
-        &'a self,
-        message: &Message<'t>,
-        found: impl FnMut(&'a str, &'t str),
-    ) -> Option<&'a str> {
-        let marked = message
-            .properties
-            .iter()
-            .find_map(|property| match property {
-                Property::Event(number) => self.layouts.get(number),
-                _ => None,
-            });
-        let (key, template) = match marked {
-            Some(layout) => (&layout.event, &layout.topic),
-            None => self
-                .identify(message.topic)
-                .map(|it| (&it.key, &it.event.topic))?,
-        };
-        template.read(message.topic, found).then_some(key)
-    }
-}
-
-impl Named {
-    /// Whether it chooses a message of the event with this key and these fields.
-    pub fn chooses(&self, event: &str, fields: &[(&str, &str)]) -> bool {
-        let fits = |(name, wanted): &(String, String)| {
-            let value = fields
+    /// A filter for what a subscription by name would have attracted under any of its event's templates.
+    pub fn history_of(&self, named: Named) -> Filter<'static> {
+        let layouts = self.layouts.values().filter(|it| it.event == named.event);
+        if layouts.clone().count() < 2 {
+            return named.filter;
+        }
+        let roots = layouts.map(|it| Vec::from_iter(it.topic.levels()));
+        let common = roots.reduce(|mut common, other| {
+            let alike = common
                 .iter()
-                .find(|field| field.0 == name)
-                .map(|field| field.1);
-            value.is_some_and(|value| {
-                wanted
-                    .strip_suffix('*')
-                    .map_or(value == wanted, |prefix| value.starts_with(prefix))
-            })
-        };
-        self.event == event && self.values.iter().all(fits)
+                .zip(&other)
+                .take_while(|(a, b)| a == b && !a.contains('{'));
+            common.truncate(alike.count());
+            common
+        });
+        let mut levels = Vec::from_iter(common.into_iter().flatten().map(Level::Literal));
+        levels.extend(levels.is_empty().then_some(Level::Any));
+        levels.push(Level::Rest);
+        Filter::of_levels(&levels).unwrap_or(named.filter)
     }
 }
 

@@ -1,24 +1,11 @@
 //! `$event/NAME@VERSION?field=value&...`
 
 use std::borrow::Cow;
-use std::fmt;
 
-use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
+use percent_encoding::percent_decode_str;
+use topicmesh_topic::EVENT_PREFIX;
 
 use crate::naming::Unresolved;
-
-/// What comes before the name of an event, in place of a topic or filter.
-pub const EVENT_PREFIX: &str = "$event/";
-
-/// What means something in a query, or to MQTT.
-const SYNTAX: &AsciiSet = &CONTROLS
-    .add(b'%')
-    .add(b'&')
-    .add(b'=')
-    .add(b'+')
-    .add(b'#')
-    .add(b'/')
-    .add(b' ');
 
 /// An event by name, with values for some of its fields.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,6 +18,20 @@ pub struct Reference<'a> {
 }
 
 impl<'a> Reference<'a> {
+    /// Reads a topic or filter, if it starts with [`EVENT_PREFIX`].
+    #[inline]
+    pub fn of(text: &'a str) -> Option<Result<Self, Unresolved>> {
+        text.strip_prefix(EVENT_PREFIX).map(Self::parse)
+    }
+
+    pub(crate) fn bare(name: &'a str, version: Option<u32>) -> Self {
+        Self {
+            name,
+            version,
+            query: "",
+        }
+    }
+
     /// Reads what follows [`EVENT_PREFIX`].
     #[inline]
     pub fn parse(text: &'a str) -> Result<Self, Unresolved> {
@@ -73,20 +74,5 @@ impl<'a> Reference<'a> {
                 };
                 Ok((name, value))
             })
-    }
-
-    /// The text of a reference, with its prefix.
-    pub fn spell<'v>(event: &str, values: impl IntoIterator<Item = (&'v str, &'v str)>) -> String {
-        use fmt::Write;
-        let mut text = format!("{EVENT_PREFIX}{event}");
-        for (at, (name, value)) in values.into_iter().enumerate() {
-            _ = write!(
-                text,
-                "{}{name}={}",
-                if at == 0 { '?' } else { '&' },
-                utf8_percent_encode(value, SYNTAX)
-            );
-        }
-        text
     }
 }

@@ -135,7 +135,11 @@ fn status_of(refusal: &Refusal) -> StatusCode {
         | Refusal::Selector(_)
         | Refusal::PartitionedSelector
         | Refusal::ReplayStart(_)
+        | Refusal::Unresolved(_)
+        | Refusal::NameForTopics
+        | Refusal::OffCatalog(_)
         | Refusal::ReplayTarget => StatusCode::BAD_REQUEST,
+        Refusal::OffSchema(_) => StatusCode::UNPROCESSABLE_ENTITY,
         Refusal::Spool(_) => StatusCode::SERVICE_UNAVAILABLE,
         _ => StatusCode::FORBIDDEN,
     }

@@ -86,6 +86,8 @@ impl Retention {
     }
 }
 
+/// The [`Property::Field`] that holds an event's name.
+pub const EVENT_PROPERTY: &str = "topicmesh-event";
 /// The highest [`Property::Priority`]. The lowest is 0.
 pub const MAX_PRIORITY: u8 = 9;
 /// The most properties of one message. Decoded, one can take ten times its size on the wire.
@@ -205,6 +207,8 @@ pub enum Origin {
     Spool,
     /// An MQTT client published it, or left it as a will.
     Mqtt(SessionId),
+    /// An MQTT client published it by name, so its topic may hold what MQTT does not allow.
+    Renamed(SessionId),
     /// An AMQP client sent it.
     Amqp(SessionId),
     /// It came in an HTTP request, or in the response to a webhook.
@@ -216,7 +220,7 @@ impl Origin {
     #[inline]
     pub fn session(self) -> Option<SessionId> {
         match self {
-            Self::Mqtt(session) | Self::Amqp(session) => Some(session),
+            Self::Mqtt(session) | Self::Renamed(session) | Self::Amqp(session) => Some(session),
             _ => None,
         }
     }

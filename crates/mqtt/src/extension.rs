@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use topicmesh_message::{MAX_PRIORITY, Property};
+use topicmesh_message::{EVENT_PROPERTY, MAX_PRIORITY, Property};
 
 use crate::error::Violation;
 
@@ -81,5 +81,8 @@ pub(crate) fn read<'a>(name: &'a str, value: &'a str) -> Result<Option<Property<
 }
 
 pub(crate) fn is_set_by_broker(name: &str) -> bool {
-    matches!(name, DELIVERY_COUNT | DEAD_REASON | DEAD_QUEUE | POSITION)
+    matches!(
+        name,
+        DELIVERY_COUNT | DEAD_REASON | DEAD_QUEUE | POSITION | EVENT_PROPERTY
+    )
 }

@@ -1,7 +1,7 @@
 //! The `topics` of a resource.
 
 use serde::{Deserialize, Deserializer, Serializer};
-use topicmesh_topic::Filter;
+use topicmesh_topic::{EVENT_PREFIX, Filter};
 
 pub(crate) const MQTT_WILDCARDS: &str =
     "`+` and `#` are MQTT's wildcards; write `*` for one level and `>` for the rest";
@@ -15,6 +15,9 @@ impl<'de> Deserialize<'de> for Native {
                 return Err(format!(
                     "{text:?} is an exception, which only a queue can have"
                 ));
+            }
+            if text.starts_with(EVENT_PREFIX) {
+                return Err(format!("{text:?} names an event; give its topics here"));
             }
             let filter = Filter::native(text).map(|filter| Self(filter.into_owned()));
             filter.map_err(|why| format!("{text:?} is not a filter: {why}"))

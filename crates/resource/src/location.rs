@@ -140,7 +140,9 @@ impl Gap {
                 (topic.levels().nth(usize::from(number.get()) - 1)).map(Into::into)
             }
             Self::Property(wanted) => properties.find_map(|property| match *property {
-                Property::User(name, value) if name == wanted => Some(value.into()),
+                Property::User(name, value) | Property::Field(name, value) if name == wanted => {
+                    Some(value.into())
+                }
                 Property::Typed(name, value) if name == wanted => Some(value.to_string().into()),
                 _ => None,
             }),

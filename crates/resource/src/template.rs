@@ -54,6 +54,8 @@ fn mistake(text: &str) -> Option<&'static str> {
         .any(|prefix| keyword.starts_with(prefix))
     {
         "give the filter without its prefix; share names have the `share` rule"
+    } else if text.starts_with(topicmesh_topic::EVENT_PREFIX) {
+        "give the event's topics here, and not its name"
     } else if levels.clone().any(|level| matches!(level, "+" | "#")) {
         "`+` and `#` are MQTT's wildcards; write `*` for one level and `>` for the rest"
     } else if text.contains(">/") || text.ends_with('>') && levels.clone().next_back() != Some(">")

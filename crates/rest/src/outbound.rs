@@ -69,7 +69,9 @@ fn write_user_properties(properties: &[Property<'_>], headers: &mut HeaderMap) {
             continue;
         }
         let (name, value) = match property {
-            Property::User(name, value) => (escape::name(name), text(value)),
+            Property::User(name, value) | Property::Field(name, value) => {
+                (escape::name(name), text(value))
+            }
             Property::Typed(name, value) => {
                 let (value, kind) = scalar::write(value);
                 let typed = format!("{}; type={kind}", escape::value(value.as_bytes()));

@@ -2,7 +2,7 @@
 
 use bumpalo::Bump;
 use percent_encoding::{AsciiSet, utf8_percent_encode};
-use topicmesh_topic::Topic;
+use topicmesh_topic::{EVENT_PREFIX, Topic};
 
 use crate::error::Error;
 use crate::escape::{self, RESERVED};
@@ -21,6 +21,21 @@ pub fn is_destination(path: &str) -> bool {
 /// The topic that a post to `path` is published on. A `%2F` separates levels as `/` does.
 pub fn topic_at<'a>(path: &'a str, arena: &'a Bump) -> Result<Topic<'a>, Error> {
     read(path.as_bytes(), "the path", arena)
+}
+
+/// An event's name takes the request's query as its own, in which `+` is not a space.
+pub fn with_query<'a>(
+    topic: Topic<'a>,
+    query: Option<&str>,
+    arena: &'a Bump,
+) -> Result<Topic<'a>, Error> {
+    match query.filter(|_| topic.as_str().starts_with(EVENT_PREFIX)) {
+        None => Ok(topic),
+        Some(query) => {
+            let text = format!("{topic}?{}", query.replace('+', "%20"));
+            Topic::new(arena.alloc_str(&text)).map_err(|why| Error::Topic("the query", why))
+        }
+    }
 }
 
 /// The path that publishes on `topic`.

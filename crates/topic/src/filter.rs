@@ -88,6 +88,12 @@ impl<'a> Filter<'a> {
         text::is_reserved(&self.text) && self.levels().next() != Some(Level::Any)
     }
 
+    /// Whether it names a catalog's event, and no topics.
+    #[inline]
+    pub fn is_by_name(&self) -> bool {
+        self.text.starts_with(text::EVENT_PREFIX)
+    }
+
     /// The filter in normal form: two filters that match the same topics have the same levels.
     pub fn levels(&self) -> impl Iterator<Item = Level<'_>> {
         let (fixed, tail): (Option<&str>, &[Level<'_>]) = match (self.syntax, self.as_str()) {

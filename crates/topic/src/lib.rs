@@ -20,7 +20,7 @@ pub use filter::{Filter, Level, Syntax};
 pub use index::{Index, Walk};
 pub use subscription::Subscription;
 pub use text::{
-    Invalid, MAX_BYTES, MAX_LEVELS, MQTT_QUEUE_PREFIX, QUEUE_PREFIX, escape_level,
+    EVENT_PREFIX, Invalid, MAX_BYTES, MAX_LEVELS, MQTT_QUEUE_PREFIX, QUEUE_PREFIX, escape_level,
     forbidden_character, has_mqtt_wildcard, is_reserved,
 };
 pub use topic::Topic;

@@ -12,6 +12,8 @@ const ALIASES: [(&str, &str); 2] = [("$P2P", "#P2P"), ("$LOG", "#LOG")];
 
 /// What comes before a queue's name in its network topic.
 pub const QUEUE_PREFIX: &str = "#P2P/QUE/";
+/// What comes before the name of a catalog's event, in place of a topic or filter.
+pub const EVENT_PREFIX: &str = "$event/";
 /// What MQTT clients write instead of [`QUEUE_PREFIX`].
 pub const MQTT_QUEUE_PREFIX: &str = "$queue/";
 

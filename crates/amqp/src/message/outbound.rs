@@ -27,6 +27,7 @@ struct Facts<'a> {
     reply_to: Option<Topic<'a>>,
     dead_reason: Option<&'a str>,
     dead_queue: Option<&'a str>,
+    has_fields: bool,
     /// What its AMQP publisher sent: up to the payload, the payload, and after it.
     sent: Option<[&'a [u8]; 3]>,
 }
@@ -62,6 +63,11 @@ pub fn write_head<'a>(message: &Message<'a>, now: u64, out: &mut Vec<u8>) -> [&'
             _ => section.encode(out),
         }
     }
+    if facts.has_fields {
+        take_section(Properties::CODE, &mut rest).inspect(|section| section.encode(out));
+        let sent = take_section(APPLICATION_PROPERTIES, &mut rest);
+        write_application_properties(message.properties, Some(sent.unwrap_or_default()), out);
+    }
     if payload.is_empty() {
         return [rest, footer];
     }
@@ -90,6 +96,7 @@ impl<'a> Facts<'a> {
                 Property::ReplyTo(topic) => facts.reply_to = Some(topic),
                 Property::DeadReason(reason) => facts.dead_reason = Some(reason),
                 Property::DeadQueue(queue) => facts.dead_queue = Some(queue),
+                Property::Field(..) => facts.has_fields = true,
                 Property::Wrapping(before, after) => {
                     facts.sent = Some([before, message.payload, after])
                 }
@@ -166,7 +173,7 @@ fn write_bare(message: &Message<'_>, facts: &Facts<'_>, out: &mut Vec<u8>) {
                 standard.creation_time = time.try_into().ok().map(Timestamp)
             }
             Property::Text(claim) => is_text = claim && str::from_utf8(message.payload).is_ok(),
-            Property::User(..) | Property::Typed(..) => has_own = true,
+            Property::User(..) | Property::Typed(..) | Property::Field(..) => has_own = true,
             _ => {}
         }
     }
@@ -180,7 +187,7 @@ fn write_bare(message: &Message<'_>, facts: &Facts<'_>, out: &mut Vec<u8>) {
     }
     .encode(out);
     if has_own {
-        write_application_properties(message.properties, out);
+        write_application_properties(message.properties, None, out);
     }
     describe(if is_text { VALUE } else { DATA }, out);
     begin_bytes(
@@ -191,14 +198,31 @@ fn write_bare(message: &Message<'_>, facts: &Facts<'_>, out: &mut Vec<u8>) {
 }
 
 /// A map has each key once, so of several properties with one name the first counts, as for selectors.
-fn write_application_properties(properties: &[Property<'_>], out: &mut Vec<u8>) {
+/// What an AMQP publisher `sent` keeps its types, and only an event's fields are added to it.
+fn write_application_properties(
+    properties: &[Property<'_>],
+    sent: Option<Value<'_>>,
+    out: &mut Vec<u8>,
+) {
     describe(APPLICATION_PROPERTIES, out);
     let (mut map, mut names) = (Compound::map(out), HashSet::new());
     for &property in properties {
         match property {
+            Property::Field(name, text) if names.insert(name) => map.entry(&name, &text),
+            _ if sent.is_some() => {}
             Property::User(name, text) if names.insert(name) => map.entry(&name, &text),
             Property::Typed(name, value) if names.insert(name) => map.entry(&name, &value),
             _ => {}
+        }
+    }
+    for (key, value) in sent
+        .into_iter()
+        .flat_map(|it| it.entries())
+        .flatten()
+        .flatten()
+    {
+        if key.text().is_none_or(|name| !names.contains(name)) {
+            map.entry(&key, &value);
         }
     }
     map.finish();

@@ -2,11 +2,12 @@
 
 use topicmesh_amqp::Fault;
 use topicmesh_amqp::fault::*;
+use topicmesh_catalog::Unresolved;
 use topicmesh_login::Denial;
 use topicmesh_spool::{Obstacle, Refused};
 
-use crate::admission::Refusal;
 use crate::ending::Ending;
+use crate::refusal::Refusal;
 
 pub fn of(refusal: &Refusal) -> Fault {
     let condition = match refusal {
@@ -23,14 +24,18 @@ pub fn of(refusal: &Refusal) -> Fault {
         | Refusal::BrowsePermission(_)
         | Refusal::QueuePermission(_) => UNAUTHORIZED_ACCESS,
         Refusal::MessageTooLarge { .. } | Refusal::Properties => MESSAGE_SIZE_EXCEEDED,
-        Refusal::UnknownQueue(_) | Refusal::UnknownSubscription(_) | Refusal::NoCatalog => {
-            NOT_FOUND
-        }
+        Refusal::UnknownQueue(_)
+        | Refusal::UnknownSubscription(_)
+        | Refusal::Unresolved(Unresolved::Unknown(_)) => NOT_FOUND,
         Refusal::ClientIdInUse | Refusal::SubscriptionInUse(..) => RESOURCE_LOCKED,
         Refusal::LongClientId
         | Refusal::ControlInClientId
         | Refusal::Filter(_)
         | Refusal::QueueName(_)
+        | Refusal::Unresolved(_)
+        | Refusal::NameForTopics
+        | Refusal::OffCatalog(_)
+        | Refusal::OffSchema(_)
         | Refusal::Selector(_) => INVALID_FIELD,
         Refusal::LostDelivery => TRANSACTION_ROLLBACK,
         Refusal::Spool(Refused::Queue {

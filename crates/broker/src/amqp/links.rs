@@ -8,10 +8,11 @@ use topicmesh_amqp::{Address, Fault, Intent, LinkId, Reading, SubscriptionName, 
 use topicmesh_selector::Selector;
 
 use super::session::Session;
-use crate::admission::{Refusal, admit_topic};
+use crate::admission::admit_target;
 use crate::ending::Ending;
 use crate::events::Subject;
 use crate::link::{Binding, EndpointName, LinkRequest, Notice, Wanted};
+use crate::refusal::Refusal;
 use crate::turn::Turn;
 
 /// JMS shows this before an id that lacks `ID:`, so it gets into selectors, but is on no message.
@@ -122,7 +123,7 @@ impl Session {
             Intent::Send(None) => Sender::Relay,
             Intent::Send(Some(address)) => {
                 let topic = address.topic(turn.arena)?;
-                admit_topic(topic, &self.rights)?;
+                admit_target(topic, &self.rights)?;
                 binding.wanted = Wanted::Target(topic.queue_name().map(Into::into));
                 Sender::To(topic.as_str().into())
             }

@@ -9,8 +9,8 @@ use topicmesh_message::Message;
 use topicmesh_spool::Outcome;
 
 use super::session::Session;
-use crate::admission::Refusal;
 use crate::link::{LinkRequest, Work};
+use crate::refusal::Refusal;
 use crate::transfer::Held;
 use crate::turn::Turn;
 use crate::window::Source;
@@ -57,12 +57,12 @@ impl Transactions {
             MAX_BYTES.max(turn.node.settings.limits.max_packet_size()),
             find(&mut self.open, id)?,
         );
-        let outcome = message.and_then(|message| {
+        let outcome = message.and_then(|mut message| {
             if self.bytes + message.payload.len() > limit || transaction.work.contents().len() == MAX_MESSAGES {
                 let why = format_args!("a transaction may send {MAX_MESSAGES} messages, and a connection's open ones {limit} bytes");
                 return Err(Fault::new(RESOURCE_LIMIT_EXCEEDED, why));
             }
-            Ok(turn.admit(&message, rights).map(|()| {
+            Ok(turn.admit(&mut message, rights).map(|()| {
                 let before = transaction.work.size();
                 transaction.work.add(message, turn);
                 let added = transaction.work.size() - before;

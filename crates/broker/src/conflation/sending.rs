@@ -175,6 +175,7 @@ impl<'a, const TRACED: bool> Handover<'a, '_, TRACED> {
             properties: &properties,
             ..message
         };
+        let message = self.label(&message).unwrap_or(message);
         let (encoder, ids) = (&mut self.egress.encoder, &value.subscription_ids);
         match encoder.encode_head(&message, None, ids, self.scratch, self.output.buffer()) {
             Ok(()) => {

@@ -200,6 +200,11 @@ impl Engine {
         wish: &Wish<'_>,
         stored: &StoredSubscription,
     ) {
+        if let Target::Topics(it) | Target::Group(it) = &wish.target
+            && it.filter.is_by_name()
+        {
+            client.clearance.begin_labelling();
+        }
         let (name, role, selector) = match &wish.target {
             Target::Topics(subscription) if subscription.share.is_some() => {
                 _ = self

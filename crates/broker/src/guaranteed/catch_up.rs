@@ -33,6 +33,8 @@ pub(super) struct CatchUp {
     pub key: String,
     /// The filter as its client wrote it.
     pub text: Box<str>,
+    /// If it names an event, since the cursor may then find more than it asks for.
+    pub by_name: Option<Filter<'static>>,
     pub grant: Grant,
     pub cursor: Cursor,
     pub sequel: Sequel,
@@ -265,6 +267,13 @@ impl Engine {
                     stored.header.without_death(),
                 );
                 let mut message = Stored { header, content }.message(0, now, arena)?;
+                if catch_up
+                    .by_name
+                    .as_ref()
+                    .is_some_and(|it| !self.node.attracts(it, &message))
+                {
+                    return Ok(true);
+                }
                 if is_replay {
                     let properties = message
                         .properties

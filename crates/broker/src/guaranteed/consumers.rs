@@ -17,6 +17,7 @@ use super::presence::{Consumer, Presence, Presences, Role};
 use crate::client::Client;
 use crate::link::Transfer;
 use crate::mqtt::{Target, Wish};
+use crate::routing::Naming;
 use crate::turn::Turn;
 use crate::window::Source;
 
@@ -333,7 +334,20 @@ impl Presence {
         // It was queued for some subscription above QoS 0, even if that has since gone.
         let mut granted = Mode::Persistent;
         if let Some(grants) = &self.grants {
-            for ((), grant) in grants.matches(&[message.topic], walk).flat_map(|hit| hit.1) {
+            let (rights, mut naming) = (
+                grants.has_names().then(|| self.client.clearance.rights()),
+                Naming::default(),
+            );
+            let by_name = grants.naming(
+                message,
+                rights.as_ref().and_then(|it| it.catalog()),
+                &mut naming,
+            );
+            let by_topic = grants
+                .topics
+                .matches(&[message.topic], walk)
+                .flat_map(|hit| hit.1);
+            for ((), grant) in by_topic.chain(by_name) {
                 granted = granted.max(grant.mode);
                 message.retention = message.retention.shown_if(grant.as_published);
                 ids.extend(grant.id.map(u32::from));

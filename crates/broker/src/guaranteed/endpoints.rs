@@ -23,10 +23,11 @@ use topicmesh_spool::{FlowId, QueueId, Refused};
 use topicmesh_topic::{Subscription, Syntax, escape_level};
 
 use super::engine::{Engine, Round};
-use crate::admission::{Refusal, admit_subscription};
+use crate::admission::admit_subscription;
 use crate::client::Client;
 use crate::ending::Ending;
 use crate::link::EndpointName;
+use crate::refusal::Refusal;
 
 /// Ends the name of a subscription that leaves out its own client's messages.
 const NO_LOCAL: &str = "/no-local";
@@ -384,7 +385,9 @@ impl Engine {
         };
         match endpoint.login.clone() {
             // Monitors can read settings, and an inbox must stay unguessable.
-            _ if kind != QueueKind::Durable && subscription.filter.is_reserved() => {}
+            _ if kind != QueueKind::Durable
+                && subscription.filter.is_reserved()
+                && !subscription.filter.is_by_name() => {}
             Some(by) => settings
                 .user_subscriptions
                 .push(UserSubscription { subscription, by }),

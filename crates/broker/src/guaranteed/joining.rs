@@ -4,6 +4,7 @@ use std::io;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
+use topicmesh_catalog::Reference;
 use topicmesh_message::Mode;
 use topicmesh_mqtt::RetainHandling;
 use topicmesh_resource::Since;
@@ -12,10 +13,11 @@ use topicmesh_topic::{Filter, Subscription};
 
 use super::catch_up::{CatchUp, Sequel};
 use super::engine::Engine;
-use crate::admission::Refusal;
+use crate::admission::topics_of;
 use crate::clearance::is_notice;
 use crate::client::Client;
 use crate::mqtt::{Target, Wish};
+use crate::refusal::Refusal;
 use crate::routing::Grant;
 
 /// What comes before the key of a managed subscription, which a client's own may equal.
@@ -147,6 +149,10 @@ impl Engine {
         text: &str,
         key: impl FnOnce() -> String,
     ) {
+        let by_name = filter.is_by_name().then(|| filter.clone().into_owned());
+        let Ok(filter) = &topics_of(filter, client.clearance.rights().catalog()) else {
+            return;
+        };
         let is_rooted = self
             .node
             .routes
@@ -168,6 +174,7 @@ impl Engine {
             CatchUp {
                 key,
                 text: text.into(),
+                by_name,
                 grant,
                 cursor,
                 sequel: Sequel::Nothing,
@@ -192,9 +199,15 @@ impl Engine {
         if self.catch_ups.count(client.session) >= limit {
             return Ok(Err(Refusal::TooManySubscriptions(limit)));
         }
+        let rights = client.clearance.rights();
+        let history = rights.catalog().and_then(|it| {
+            Some(it.history_of(it.select(&Reference::of(filter.as_str())?.ok()?).ok()?))
+        });
+        let filter = filter.clone().into_owned();
+        let by_name = history.is_some().then(|| filter.clone());
         let cursor = match self.leader.replay(
             client.vpn,
-            filter.clone().into_owned(),
+            history.unwrap_or(filter),
             since,
             &mut self.store,
         )? {
@@ -212,6 +225,7 @@ impl Engine {
             CatchUp {
                 key,
                 text,
+                by_name,
                 grant: wish.grant,
                 cursor,
                 sequel,

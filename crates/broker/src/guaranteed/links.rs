@@ -10,10 +10,10 @@ use topicmesh_spool::{FlowId, Look, MessageId, Outcome, QueueId};
 use super::browsers::Browser;
 use super::engine::{Engine, ROUND_BUDGET, Round};
 use super::presence::Role;
-use crate::admission::Refusal;
 use crate::client::Client;
 use crate::ending::Ending;
 use crate::link::{Binding, LinkRequest, Notice, Wanted};
+use crate::refusal::Refusal;
 use crate::window::Source;
 
 pub(super) struct Link {

@@ -9,11 +9,11 @@ use hashbrown::{HashMap, HashSet};
 use topicmesh_amqp::LinkId;
 use topicmesh_message::{Mode, SessionId};
 use topicmesh_spool::{FlowId, MessageId, QueueId};
-use topicmesh_topic::Index;
 
 use super::links::Link;
 use crate::client::Client;
 use crate::routing::Grant;
+use crate::routing::Subscriptions;
 
 /// How unacknowledged messages went out, and so how they must go out again.
 pub(super) type Resend = HashMap<MessageId, (NonZeroU16, Mode)>;
@@ -47,7 +47,7 @@ pub(super) struct Presence {
     pub received: HashSet<NonZeroU16>,
     pub resend: Resend,
     /// Its stored subscriptions, if it matters which of them match: for identifiers, or for QoS 2.
-    pub grants: Option<Box<Index<(), Grant>>>,
+    pub grants: Option<Box<Subscriptions<()>>>,
     /// How many overflowed messages have arrived since it last caught up.
     pub overflowed: usize,
     /// The subscription identifiers of overflowed messages, from each message on.

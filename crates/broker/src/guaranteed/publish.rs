@@ -13,12 +13,12 @@ use topicmesh_spool::{Command, Enqueued, Exchange, Publication, QueueId, Refused
 
 use super::engine::{Engine, Round};
 use super::submission::Recipient;
-use crate::admission::Refusal;
 use crate::client::{Client, Dialect};
 use crate::ending::Ending;
 use crate::events::Subject;
 use crate::mqtt::{acknowledge, refuse};
 use crate::node::Node;
+use crate::refusal::Refusal;
 use crate::routing::{Item, Router};
 
 /// Who a shard found to be subscribed.
@@ -286,8 +286,8 @@ impl Engine {
                 .filter(|&id| !self.is_local_to(id, publisher));
             attracted = BumpVec::from_iter_in(others, arena).into_bump_slice();
         }
-        if self.is_screening() && !attracted.iter().all(|&id| self.may_hold(id, message.topic)) {
-            attracted = arena.alloc_slice_copy(&self.screen(attracted, message.topic));
+        if self.is_screening() && !attracted.iter().all(|&id| self.may_hold(id, message)) {
+            attracted = arena.alloc_slice_copy(&self.screen(attracted, message));
         }
         Ok(attracted)
     }

@@ -6,9 +6,10 @@ use topicmesh_access::{Directory, Unwelcome};
 use topicmesh_resource::{Definitions, QueueKind};
 
 use super::engine::Engine;
-use crate::admission::{Refusal, admit_subscription};
+use crate::admission::admit_subscription;
 use crate::client::Client;
 use crate::ending::Ending;
+use crate::refusal::Refusal;
 
 impl Engine {
     pub(super) fn restore_access(&mut self) {
@@ -69,9 +70,12 @@ impl Engine {
 
     fn adopt_definitions(&self) -> Arc<Directory> {
         let definitions = self.leader.state.definitions().clone();
+        // The routes go first, so that they know every template that a message can be marked with.
         self.node
             .logins
-            .adopt(definitions, &self.node.settings.openness);
+            .adopt(definitions, &self.node.settings.openness, |directory| {
+                self.node.routes.write().set_catalogs(directory)
+            });
         self.node.logins.directory()
     }
 

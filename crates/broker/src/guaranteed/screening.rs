@@ -5,9 +5,9 @@
 use std::fmt;
 
 use topicmesh_access::Rights;
+use topicmesh_message::Message;
 use topicmesh_resource::UserSubscription;
 use topicmesh_spool::{Queue, QueueId};
-use topicmesh_topic::Topic;
 
 use super::engine::Engine;
 use crate::client::Owner;
@@ -21,7 +21,8 @@ impl Engine {
     }
 
     /// Whether somebody whose subscription has attracted a message to a queue may receive it.
-    pub(super) fn may_hold(&self, id: QueueId, topic: Topic<'_>) -> bool {
+    pub(super) fn may_hold(&self, id: QueueId, message: &Message<'_>) -> bool {
+        let topic = message.topic;
         let passes = |session: &QueueId| {
             self.screens
                 .get(session)
@@ -34,8 +35,8 @@ impl Engine {
                     &queue.settings.user_subscriptions,
                 );
                 own.iter()
-                    .any(|it| !it.is_exception && it.filter.matches(topic))
-                    || added.iter().any(|it| self.brings(it, queue, topic))
+                    .any(|it| !it.is_exception && self.node.attracts(&it.filter, message))
+                    || added.iter().any(|it| self.brings(it, queue, message))
             }
             _ => {
                 passes(&id)
@@ -49,9 +50,11 @@ impl Engine {
 
     /// The queues that may hold a message. Each of the others is reported.
     #[cold]
-    pub(super) fn screen(&self, attracted: &[QueueId], topic: Topic<'_>) -> Vec<QueueId> {
-        let (passed, barred): (Vec<_>, _) =
-            attracted.iter().partition(|&&id| self.may_hold(id, topic));
+    pub(super) fn screen(&self, attracted: &[QueueId], message: &Message<'_>) -> Vec<QueueId> {
+        let topic = message.topic;
+        let (passed, barred): (Vec<_>, _) = attracted
+            .iter()
+            .partition(|&&id| self.may_hold(id, message));
         for (id, queue) in barred
             .into_iter()
             .filter_map(|id| Some((id, self.leader.state.queue(id)?)))
@@ -118,7 +121,7 @@ impl Engine {
         }
     }
 
-    fn brings(&self, added: &UserSubscription, queue: &Queue, topic: Topic<'_>) -> bool {
+    fn brings(&self, added: &UserSubscription, queue: &Queue, message: &Message<'_>) -> bool {
         let rights = || {
             self.node
                 .logins
@@ -126,7 +129,7 @@ impl Engine {
                 .recall(queue.vpn, Some(&added.by), None)
         };
         !added.subscription.is_exception
-            && added.subscription.filter.matches(topic)
-            && rights().is_some_and(|rights| rights.may_receive(topic))
+            && self.node.attracts(&added.subscription.filter, message)
+            && rights().is_some_and(|rights| rights.may_receive(message.topic))
     }
 }

@@ -9,11 +9,11 @@ use topicmesh_spool::{Command, QueueId, Refused, session_name};
 
 use super::engine::{Engine, Round};
 use super::presence::Role;
-use crate::admission::Refusal;
 use crate::client::{Client, InboxId};
 use crate::ending::Ending;
 use crate::events::Subject;
 use crate::mqtt::{Opening, Will};
+use crate::refusal::Refusal;
 
 impl Engine {
     /// Puts what was stored into the routes, and drops what ended with the last process.

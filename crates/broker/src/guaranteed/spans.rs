@@ -5,7 +5,7 @@ use topicmesh_message::Message;
 use topicmesh_spool::{Enqueued, MessageId};
 
 use super::engine::{Engine, Round};
-use crate::admission::Refusal;
+use crate::refusal::Refusal;
 
 /// A span that began before a message was offered to its queues.
 pub(super) struct Enqueuing {

@@ -9,10 +9,10 @@ use topicmesh_topic::Subscription;
 
 use super::admin::AdminError;
 use super::engine::{Engine, Round};
-use crate::admission::Refusal;
 use crate::client::Client;
 use crate::events::Subject;
 use crate::mqtt::{Change, Target, Wish};
+use crate::refusal::Refusal;
 
 impl Engine {
     pub(super) fn change_subscriptions(

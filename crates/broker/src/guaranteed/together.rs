@@ -7,9 +7,10 @@ use topicmesh_spool::{Publication, decode_content};
 
 use super::engine::{Engine, Round};
 use super::publish::Audience;
-use crate::admission::{Refusal, admit_topic};
+use crate::admission::admit_topic;
 use crate::client::Client;
 use crate::link::Work;
+use crate::refusal::Refusal;
 
 impl Engine {
     /// A refusal comes with the position of the message at fault.

@@ -9,9 +9,10 @@ use topicmesh_spool::{FlowId, QueueId, Refused, StoredSubscription};
 use topicmesh_topic::Subscription;
 
 use super::engine::Engine;
-use crate::admission::{Refusal, admit_subscription};
+use crate::admission::{admit_filter, admit_subscription};
 use crate::client::Client;
 use crate::mqtt::{Target, Wish};
+use crate::refusal::Refusal;
 
 impl Engine {
     /// Everything that could refuse a subscription, before anything is changed.
@@ -88,7 +89,7 @@ impl Engine {
         flow: FlowId,
     ) {
         if self.leader.is_screened(flow)
-            || client.clearance.rights().admit_subscription(subscription) == Ok(Reach::Part)
+            || admit_filter(subscription, &client.clearance.rights()) == Ok(Reach::Part)
         {
             self.leader.screen(flow);
         }
@@ -138,6 +139,13 @@ impl Engine {
         rights
             .admit_queue(name, is_temporary)
             .map_err(Refusal::SubscriptionBarred)?;
+        if queue
+            .settings
+            .all_subscriptions()
+            .any(|it| it.filter.is_by_name())
+        {
+            client.clearance.begin_labelling();
+        }
         let is_allowed = match is_temporary {
             true => self.presences.of(client).temporary_queues.contains(&id),
             false => rights.permission(&queue.settings) >= needed,

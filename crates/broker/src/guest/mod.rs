@@ -20,7 +20,6 @@ use topicmesh_topic::{Subscription, Syntax};
 
 pub use arrivals::{Arrivals, Ticket, write_record};
 
-use crate::admission::Refusal;
 use crate::client::Client;
 use crate::encoder::Encoder;
 use crate::ending::Ending;
@@ -29,6 +28,7 @@ use crate::guaranteed::{AdminError, Request};
 use crate::link::{Binding, LinkRequest, Wanted};
 use crate::login::expiry_of;
 use crate::node::Node;
+use crate::refusal::Refusal;
 use crate::routing::Grant;
 use crate::turn::{Desk, Turn};
 use topicmesh_amqp::LinkId;

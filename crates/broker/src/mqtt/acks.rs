@@ -9,10 +9,10 @@ use topicmesh_spool::{Exchange, Outcome};
 
 use super::reasons;
 use super::session::Session;
-use crate::admission::Refusal;
 use crate::client::{Client, Dialect};
 use crate::ending::Ending;
 use crate::events::Subject;
+use crate::refusal::Refusal;
 use crate::turn::Turn;
 
 /// Appends the answer to a publish that was taken.

@@ -11,7 +11,6 @@ use topicmesh_mqtt::{
 use super::reasons;
 use super::session::Session;
 use super::will::Will;
-use crate::admission::Refusal;
 use crate::clearance::Clearance;
 use crate::client::{Client, Dialect, Egress, InboxId, SpoolTies, admit_name};
 use crate::encoder::Encoder;
@@ -20,6 +19,7 @@ use crate::events::Subject;
 use crate::guaranteed::Request;
 use crate::login::{Attempt, Credentials, expiry_of};
 use crate::outlet::Outlet;
+use crate::refusal::Refusal;
 use crate::settings::Settings;
 use crate::turn::Turn;
 use crate::window::Window;

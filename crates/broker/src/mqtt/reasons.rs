@@ -4,8 +4,8 @@ use topicmesh_login::Denial;
 use topicmesh_mqtt::{Reason, Version, Violation};
 use topicmesh_spool::{Obstacle, Refused};
 
-use crate::admission::Refusal;
 use crate::ending::Ending;
+use crate::refusal::Refusal;
 
 pub fn of(refusal: &Refusal) -> Reason {
     match refusal {
@@ -45,7 +45,10 @@ pub fn of(refusal: &Refusal) -> Reason {
         | Refusal::Unreplayable(_)
         | Refusal::ReplayStart(_)
         | Refusal::ReplayTarget
-        | Refusal::NoCatalog => Reason::IMPLEMENTATION_SPECIFIC_ERROR,
+        | Refusal::NameForTopics
+        | Refusal::Unresolved(_) => Reason::IMPLEMENTATION_SPECIFIC_ERROR,
+        Refusal::OffCatalog(_) => Reason::TOPIC_NAME_INVALID,
+        Refusal::OffSchema(_) => Reason::PAYLOAD_FORMAT_INVALID,
         Refusal::Filter(_) => Reason::TOPIC_FILTER_INVALID,
         Refusal::TooManyConnections(_)
         | Refusal::TooFast(_)

@@ -127,7 +127,9 @@ impl Session {
             if frame.is_publish() {
                 let publish = Publish::decode(frame, version)?;
                 self.publish(&publish, turn)?;
-                if !publish.properties.is_empty() && turn.is_spent() {
+                if (!publish.properties.is_empty() || self.rights.catalog().is_some())
+                    && turn.is_spent()
+                {
                     return Ok(Progress::Interrupted);
                 }
             } else {

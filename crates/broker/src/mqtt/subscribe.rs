@@ -12,17 +12,18 @@ use topicmesh_mqtt::{
 };
 use topicmesh_resource::Since;
 use topicmesh_spool::StoredSubscription;
-use topicmesh_topic::{Filter, MQTT_QUEUE_PREFIX, Subscription};
+use topicmesh_topic::{EVENT_PREFIX, Filter, MQTT_QUEUE_PREFIX, Subscription};
 
 use super::reasons;
 use super::session::Session;
 use super::wish::{Target, Wish};
-use crate::admission::{Refusal, admit_subscription};
+use crate::admission::{admit_subscription, topics_of};
 use crate::clearance::REPLY_TO;
 use crate::client::Client;
 use crate::conflation::Pace;
 use crate::events::Subject;
 use crate::guaranteed::Request;
+use crate::refusal::Refusal;
 use crate::routing::{Grant, Routes};
 use crate::settings::Settings;
 use crate::turn::Turn;
@@ -74,6 +75,7 @@ impl Session {
             text.starts_with('$')
                 && (options.qos > QoS::AtMostOnce
                     || text.starts_with(MQTT_QUEUE_PREFIX)
+                    || text.contains(EVENT_PREFIX)
                     || text == extension::CAUGHT_UP)
         };
         turn.route();
@@ -236,7 +238,8 @@ impl Verdicts {
         existed: bool,
     ) {
         if let Some(subscription) = subscription.filter(|_| existed && client.outlet.is_holding()) {
-            self.ended.push(subscription.filter.clone().into_owned());
+            let topics = topics_of(&subscription.filter, client.clearance.rights().catalog());
+            self.ended.extend(topics.map(Filter::into_owned));
         }
         self.codes.push(
             if existed {

@@ -41,7 +41,8 @@ impl Will {
         };
         let message =
             Inbound::new(publisher.vpn().id, SessionId(0), 0).message(&publish, turn.arena)?;
-        admit(&message, publisher, &turn.node.settings)?;
+        // It is kept as it came, so that an event gets the topic that it has when the will fires.
+        admit(&mut { message }, publisher, &turn.node.settings, turn.arena)?;
         let mut content = Vec::new();
         encode_content(&message, &mut content);
         Ok(Box::new(Self {

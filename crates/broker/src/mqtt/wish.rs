@@ -8,8 +8,9 @@ use topicmesh_resource::DEAD_MESSAGE_QUEUE;
 use topicmesh_spool::StoredSubscription;
 use topicmesh_topic::{Invalid, MQTT_QUEUE_PREFIX, Subscription, Syntax};
 
-use crate::admission::{Refusal, names_dead_message_queue};
+use crate::admission::names_dead_message_queue;
 use crate::conflation::Pace;
+use crate::refusal::Refusal;
 use crate::routing::Grant;
 
 #[derive(Clone)]

@@ -2,11 +2,14 @@
 
 use std::sync::Arc;
 
-use topicmesh_message::VpnId;
+use hashbrown::HashSet;
+use topicmesh_catalog::Catalog;
+use topicmesh_message::Message;
 use topicmesh_spool::QueueId;
-use topicmesh_topic::{Filter, Subscription, Topic};
+use topicmesh_topic::{Filter, Subscription};
 
-use super::routes::{Destination, Routes};
+use super::routes::{Destination, Routes, Space};
+use super::subscriptions::Naming;
 use crate::client::Client;
 
 /// What has a subscription.
@@ -20,32 +23,41 @@ pub enum Holder {
 }
 
 impl Routes {
-    /// Each subscription that matches a topic, with its holder and whether it is managed.
-    pub fn explain(&self, vpn: VpnId, topic: Topic<'_>) -> Vec<(Filter<'static>, Holder, bool)> {
+    /// Each subscription that attracts a message, with its holder and whether it is managed.
+    pub fn explain(&self, message: &Message<'_>) -> Vec<(Filter<'static>, Holder, bool)> {
+        let (Space { index, catalog, .. }, mut naming) =
+            (self.spaces.get(message.vpn), Naming::default());
+        let by_topic = index.topics.explain(message.topic).into_iter();
+        let by_topic =
+            by_topic.flat_map(|(filter, all)| all.iter().map(move |it| (filter.clone(), it.0)));
+        let holders =
+            HashSet::<_>::from_iter(self.naming(message, &mut naming).iter().map(|it| it.0));
+        let by_name = holders.into_iter().flat_map(|holder| {
+            let filters = index.names_of(holder).flat_map(Filter::native);
+            let attracting =
+                filters.filter(|it| Catalog::attracts(catalog.as_deref(), it, message));
+            attracting.map(move |filter| (filter.into_owned(), holder))
+        });
         let mut found = Vec::new();
-        for (filter, holders) in self.index(vpn).explain(topic) {
-            for &(destination, _) in holders {
-                let holder = match destination {
-                    Destination::Client(slot)
-                    | Destination::Interim(slot)
-                    | Destination::ManagedClient(slot) => {
-                        Holder::Client(self.clients[slot as usize].clone())
-                    }
-                    Destination::Queue(slot)
-                    | Destination::Store(slot)
-                    | Destination::Session(slot)
-                    | Destination::ManagedSession(slot) => Holder::Queue(self.queues[slot].id),
-                    Destination::Exception(slot) => Holder::Exception(self.queues[slot].id),
-                    Destination::Share(group) => {
-                        Holder::Share(self.shares.group(group).name().into())
-                    }
-                };
-                let is_managed = matches!(
-                    destination,
-                    Destination::ManagedClient(_) | Destination::ManagedSession(_)
-                );
-                found.push((filter.clone(), holder, is_managed));
-            }
+        for (filter, destination) in by_topic.chain(by_name) {
+            let holder = match destination {
+                Destination::Client(slot)
+                | Destination::Interim(slot)
+                | Destination::ManagedClient(slot) => {
+                    Holder::Client(self.clients[slot as usize].clone())
+                }
+                Destination::Queue(slot)
+                | Destination::Store(slot)
+                | Destination::Session(slot)
+                | Destination::ManagedSession(slot) => Holder::Queue(self.queues[slot].id),
+                Destination::Exception(slot) => Holder::Exception(self.queues[slot].id),
+                Destination::Share(group) => Holder::Share(self.shares.group(group).name().into()),
+            };
+            let is_managed = matches!(
+                destination,
+                Destination::ManagedClient(_) | Destination::ManagedSession(_)
+            );
+            found.push((filter, holder, is_managed));
         }
         found
     }

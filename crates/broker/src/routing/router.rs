@@ -12,6 +12,7 @@ use topicmesh_topic::Walk;
 use super::audience::Audience;
 use super::parcels::{Item, Parcels, Run};
 use super::routes::{Destination, Grant, Routes};
+use super::subscriptions::Naming;
 use crate::client::Client;
 use crate::guaranteed::Submission;
 use crate::mqtt::acknowledge;
@@ -20,6 +21,7 @@ use crate::mqtt::acknowledge;
 #[derive(Default)]
 pub struct Router {
     walk: Walk,
+    naming: Naming<Destination>,
     audience: Audience,
     /// The audience's queues before any share is dealt.
     undealt: Vec<QueueId>,
@@ -83,9 +85,11 @@ impl Router {
     fn gather(&mut self, routes: &Routes, message: &Message<'_>) {
         let hits = routes
             .index(message.vpn)
+            .topics
             .matches(&[message.topic], &mut self.walk);
         let lasting = hits
             .flat_map(|hit| hit.1)
+            .chain(routes.naming(message, &mut self.naming))
             .filter(|it| !matches!(it.0, Destination::Interim(_)));
         self.audience.gather(routes, lasting, message.origin);
     }
@@ -121,19 +125,17 @@ impl Router {
         let (mut hits, audience) = (
             routes
                 .index(vpn)
+                .topics
                 .matches(&topics, &mut self.walk)
                 .peekable(),
             &mut self.audience,
         );
         for (position, run) in runs.into_iter().enumerate() {
             let subscriptions = iter::from_fn(|| Some(hits.next_if(|hit| hit.0 == position)?.1));
-            audience.gather(
-                routes,
-                subscriptions.flatten(),
-                batch.messages[run.range().start].origin,
-            );
-            if audience.has_store || batch.messages[run.range().start].retention != Retention::None
-            {
+            let first = &batch.messages[run.range().start];
+            let by_name = routes.naming(first, &mut self.naming);
+            audience.gather(routes, subscriptions.flatten().chain(by_name), first.origin);
+            if audience.has_store || first.retention != Retention::None {
                 batch.defer(run);
                 continue;
             }

@@ -5,17 +5,19 @@ use std::sync::Arc;
 
 use hashbrown::{HashMap, HashSet};
 use slab::Slab;
-use topicmesh_access::Vpn;
-use topicmesh_message::{Mode, Origin, SessionId, VpnId};
-use topicmesh_topic::{Filter, Index, Subscription};
+use topicmesh_access::{Directory, Vpn};
+use topicmesh_catalog::Catalog;
+use topicmesh_message::{Message, Mode, Origin, SessionId, VpnId};
+use topicmesh_topic::{Filter, Subscription};
 
 use super::queues::Queues;
 use super::roots::Roots;
 use super::shares::Shares;
-use crate::admission::Refusal;
+use super::subscriptions::{Naming, Subscriptions};
 use crate::client::{Client, Dialect, Owner};
 use crate::conflation::Pace;
 use crate::mailbox::Address;
+use crate::refusal::Refusal;
 
 /// How many subscriptions of a departing client are removed under one hold of the lock.
 const REMOVALS_AT_ONCE: usize = 4096;
@@ -46,7 +48,8 @@ pub(super) struct Spaces {
 
 #[derive(Default)]
 pub(super) struct Space {
-    pub index: Index<Destination, Grant>,
+    pub index: Subscriptions<Destination>,
+    pub catalog: Option<Arc<Catalog>>,
     connections: u32,
     roots: Roots,
 }
@@ -113,12 +116,29 @@ impl Spaces {
 
 impl Routes {
     #[inline]
-    pub(super) fn index(&self, vpn: VpnId) -> &Index<Destination, Grant> {
+    pub(super) fn index(&self, vpn: VpnId) -> &Subscriptions<Destination> {
         &self.spaces.get(vpn).index
     }
 
-    pub(super) fn index_mut(&mut self, vpn: VpnId) -> &mut Index<Destination, Grant> {
+    pub(super) fn index_mut(&mut self, vpn: VpnId) -> &mut Subscriptions<Destination> {
         &mut self.spaces.get_mut(vpn).index
+    }
+
+    pub fn set_catalogs(&mut self, directory: &Directory) {
+        for vpn in directory.vpns() {
+            self.spaces.get_mut(vpn.id).catalog = vpn.catalog.clone();
+        }
+    }
+
+    /// The subscriptions by name that attract a message.
+    #[inline]
+    pub(super) fn naming<'a>(
+        &self,
+        message: &Message<'_>,
+        naming: &'a mut Naming<Destination>,
+    ) -> &'a [(Destination, Grant)] {
+        let Space { index, catalog, .. } = self.spaces.get(message.vpn);
+        index.naming(message, catalog.as_deref(), naming)
     }
 
     #[inline]
@@ -250,9 +270,7 @@ impl Routes {
         );
         match subscription.share {
             Some(name) => self.shares.join(client, name, filter, grant, index),
-            None => index
-                .insert(filter, Destination::Client(client.slot), grant)
-                .is_none(),
+            None => index.insert(filter, Destination::Client(client.slot), grant),
         }
     }
 
@@ -347,9 +365,7 @@ impl Routes {
         let filter = &subscription.filter;
         match subscription.share {
             Some(name) => self.shares.leave(client, name, filter, index),
-            None => index
-                .remove(filter, Destination::Client(client.slot))
-                .is_some(),
+            None => index.remove(filter, Destination::Client(client.slot)),
         }
     }
 }

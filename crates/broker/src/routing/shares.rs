@@ -6,7 +6,7 @@ use hashbrown::{HashMap, HashSet};
 use slab::Slab;
 use topicmesh_message::VpnId;
 use topicmesh_spool::QueueId;
-use topicmesh_topic::{Filter, Index, Subscription};
+use topicmesh_topic::{Filter, Subscription};
 
 use super::routes::{Destination, Grant};
 use crate::client::Client;
@@ -44,7 +44,7 @@ struct Key {
     filter: Filter<'static>,
 }
 
-type Subscriptions = Index<Destination, Grant>;
+type Subscriptions = super::Subscriptions<Destination>;
 
 impl Shares {
     pub fn group(&self, group: u32) -> &Group {

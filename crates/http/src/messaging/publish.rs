@@ -74,6 +74,7 @@ fn send(
 ) -> Result<impl Future<Output = Result<(), AdminError>> + use<>, Error> {
     let (arena, Content { bytes, room }) = (Bump::new(), content);
     let topic = rest::topic_at(head.uri.path(), &arena)?;
+    let topic = rest::with_query(topic, head.uri.query(), &arena)?;
     let message = rest::read_message(topic, &head.headers, &bytes, &arena)?;
     let storing = match reply_to {
         None => admin.publish(&[message]),

@@ -32,7 +32,9 @@ pub fn write_json(message: &Message<'_>, receipt: Option<&str>, out: &mut Vec<u8
             Property::Position(position) => entry("id", position, out),
             Property::DeadReason(reason) => dead.reason = Some(reason),
             Property::DeadQueue(queue) => dead.queue = Some(queue),
-            Property::User(name, value) => own.push(Own::Text(name, value)),
+            Property::User(name, value) | Property::Field(name, value) => {
+                own.push(Own::Text(name, value))
+            }
             Property::Typed(name, value) => {
                 let (value, kind) = scalar::write(value);
                 own.push(Own::Typed(name, value, kind));

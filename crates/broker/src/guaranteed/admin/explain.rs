@@ -9,6 +9,7 @@ use topicmesh_topic::Topic;
 use super::{Admin, AdminError, Result};
 use crate::admission::admit;
 use crate::guaranteed::engine::Engine;
+use crate::refusal::Refusal;
 use crate::routing::Holder;
 
 const MOST_RECEIVERS: usize = 1000;
@@ -37,11 +38,11 @@ impl Admin {
             spelled
         });
         let topic = native.unwrap_or(topic).to_string();
-        self.run(move |_, engine, _| {
+        self.run(move |_, engine, round| {
             let topic = Topic::new(&topic).expect("it was a topic");
             let (payload, properties, mode, origin) =
                 (&[][..], &[][..], Mode::Persistent, Origin::Spool);
-            let message = Message {
+            let mut message = Message {
                 topic,
                 payload,
                 properties,
@@ -50,17 +51,27 @@ impl Admin {
                 vpn,
                 origin,
             };
-            let admitted = admit(&message, &rights, &engine.node.settings);
+            let admitted = match admit(
+                &mut message,
+                &rights,
+                &engine.node.settings,
+                round.turn.arena,
+            ) {
+                // There is no payload to judge.
+                Err(Refusal::OffSchema(_)) => Ok(()),
+                admitted => admitted.map(drop),
+            };
+            let topic = message.topic;
             let addressed = topic
                 .queue_name()
                 .map(|name| engine.named_queue(vpn, name))
                 .transpose();
             let mut receivers = match &addressed {
                 Ok(Some(queue)) => engine
-                    .queue_receiver(*queue, topic, topic.to_string())
+                    .queue_receiver(*queue, &message, topic.to_string())
                     .into_iter()
                     .collect(),
-                Ok(None) => engine.receivers(vpn, topic),
+                Ok(None) => engine.receivers(&message),
                 Err(_) => Vec::new(),
             };
             receivers.sort_unstable();
@@ -114,8 +125,8 @@ impl Admin {
 }
 
 impl Engine {
-    fn receivers(&self, vpn: VpnId, topic: Topic<'_>) -> Vec<Receiver> {
-        let found = self.node.routes.read().explain(vpn, topic);
+    fn receivers(&self, message: &Message<'_>) -> Vec<Receiver> {
+        let (found, topic) = (self.node.routes.read().explain(message), message.topic);
         let exceptions = found.iter().filter_map(|(filter, holder, _)| match holder {
             Holder::Exception(queue) => {
                 Some((*queue, format!("the queue has the exception !{filter}")))
@@ -138,7 +149,7 @@ impl Engine {
                     )
                 }
                 Holder::Queue(queue) => {
-                    let receiver = self.queue_receiver(*queue, topic, subscription)?;
+                    let receiver = self.queue_receiver(*queue, message, subscription)?;
                     let withheld = exceptions.get(queue).cloned().or(receiver.withheld);
                     return Some(Receiver {
                         managed,
@@ -162,15 +173,15 @@ impl Engine {
     fn queue_receiver(
         &self,
         id: QueueId,
-        topic: Topic<'_>,
+        message: &Message<'_>,
         subscription: String,
     ) -> Option<Receiver> {
-        let queue = self.leader.state.queue(id)?;
+        let (queue, topic) = (self.leader.state.queue(id)?, message.topic);
         let (kind, name, rights) = match queue.kind {
             QueueKind::Session => (ReceiverKind::Session, queue.client_id(), self.rights_of(id)),
             _ => (ReceiverKind::Queue, &*queue.name, None),
         };
-        let barred = topic.queue_name().is_none() && !self.may_hold(id, topic);
+        let barred = topic.queue_name().is_none() && !self.may_hold(id, message);
         let withheld = (rights
             .as_ref()
             .and_then(|rights| rights.withholding_rule(topic)))

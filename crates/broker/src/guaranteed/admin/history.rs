@@ -8,9 +8,10 @@ use topicmesh_resource::{Permission, QueueKind, Replayed, Role, Since, StoredMes
 use topicmesh_topic::{Filter, Subscription, Topic};
 
 use super::{Admin, AdminError, Result};
-use crate::admission::{Refusal, admit_filter};
+use crate::admission::admit_filter;
 use crate::guaranteed::engine::ROUND_BUDGET;
 use crate::guaranteed::refill::Refill;
+use crate::refusal::Refusal;
 
 /// The last values that a filter matches, in order of topic.
 pub struct CacheReader {
@@ -48,14 +49,23 @@ impl Admin {
                         origin: Origin::Spool,
                         ..empty
                     };
+                    let is_log = deletion.topic.first_level() == "#LOG";
                     if !rights.may_receive(deletion.topic) {
                         continue;
-                    } else if rights.role() == Role::Admin && deletion.topic.first_level() == "#LOG"
-                    {
-                        round.turn.publish_own(deletion);
-                    } else if round.turn.publish_unmetered(deletion, &rights).is_err() {
-                        tally.refused += 1;
-                        continue;
+                    }
+                    match round.turn.publish_unmetered(deletion, &rights) {
+                        Ok(()) => {}
+                        // An administrator can clear what the catalog has since ruled out.
+                        Err(refusal)
+                            if rights.role() == Role::Admin
+                                && (is_log || matches!(refusal, Refusal::OffCatalog(_))) =>
+                        {
+                            round.turn.publish_own(deletion)
+                        }
+                        Err(_) => {
+                            tally.refused += 1;
+                            continue;
+                        }
                     }
                     tally.deleted += 1;
                 }
@@ -126,6 +136,9 @@ impl Admin {
     /// Decides on a filter as on a subscription, and returns the VPN that is meant.
     pub(super) fn admit_reading(&self, filter: &Filter<'_>) -> Result<VpnId> {
         let vpn = self.readable_vpn()?;
+        if filter.is_by_name() {
+            return Err(Refusal::NameForTopics.into());
+        }
         let subscription = Subscription {
             filter: filter.clone(),
             share: None,

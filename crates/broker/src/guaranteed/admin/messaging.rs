@@ -8,7 +8,6 @@ use topicmesh_access::{Proof, Rights};
 use topicmesh_message::{Message, Origin};
 
 use super::{Admin, AdminError, Result};
-use crate::admission::Refusal;
 use crate::client::Dialect;
 use crate::encoder::Encoder;
 use crate::events::Subject;
@@ -16,6 +15,7 @@ use crate::guaranteed::engine::Task;
 use crate::guest::Guest;
 use crate::link::Work;
 use crate::outlet::Outlet;
+use crate::refusal::Refusal;
 use crate::turn::Desk;
 
 impl Admin {
@@ -52,12 +52,12 @@ impl Admin {
         let (rights, mut desk, mut work) = (self.publisher()?, Desk::borrow(), Work::default());
         let mut turn = desk.turn(&self.node);
         for (position, &message) in messages.iter().enumerate() {
-            let message = Message {
+            let mut message = Message {
                 vpn: rights.vpn().id,
                 origin: Origin::Http,
                 ..message
             };
-            turn.admit(&message, &rights)
+            turn.admit(&mut message, &rights)
                 .map_err(|refusal| self.unpublished(position, refusal))?;
             if messages.len() == 1 && turn.route_directly(message) {
                 turn.flush();

@@ -1,5 +1,6 @@
 //! Administration. Each call is a task for the spool's thread, and returns once it is committed.
 
+mod catalog;
 mod explain;
 mod history;
 mod messaging;
@@ -18,11 +19,11 @@ use topicmesh_replica::Backup;
 use topicmesh_resource::{Invalid, Role};
 
 use super::engine::{Engine, Round};
-use crate::admission::Refusal;
 use crate::broker::Broker;
 use crate::events::Subject;
 use crate::login::Credentials;
 use crate::node::Node;
+use crate::refusal::Refusal;
 
 pub use explain::Publisher;
 pub use history::CacheReader;

@@ -12,9 +12,10 @@ use topicmesh_spool::{Command, MessageId, Queue, QueueId};
 use topicmesh_topic::Subscription;
 
 use super::{Admin, AdminError, Result};
-use crate::admission::{Refusal, admit_filter};
+use crate::admission::admit_filter;
 use crate::ending::Ending;
 use crate::guaranteed::engine::{Engine, ROUND_BUDGET, Round};
+use crate::refusal::Refusal;
 
 impl Admin {
     /// The queues that the caller may see, in order of name. The internal ones belong to sessions

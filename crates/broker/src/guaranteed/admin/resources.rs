@@ -262,10 +262,9 @@ impl Engine {
     }
 
     pub(super) fn plan(&self, wanted: &Resources, manner: Manner<'_>) -> Result<Plan> {
-        let (plan, state) = (
-            resource::plan(&self.existing(), wanted, manner)?,
-            &self.leader.state,
-        );
+        let (existing, state) = (self.existing(), &self.leader.state);
+        let plan = resource::plan(&existing, wanted, manner)?;
+        self.check_catalogs(&existing, &plan)?;
         let is_taken = |queue: &&resource::Queue| {
             let vpn = state.definitions().vpn_id(&queue.vpn);
             let namesake = vpn.and_then(|vpn| state.queue(state.queue_named(vpn, &queue.name)?));
