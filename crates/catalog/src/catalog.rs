@@ -7,6 +7,7 @@ use crate::definition::{Compiled, Definition, Heritage};
 use crate::domains::Domains;
 use crate::flaw::Flaw;
 use crate::naming::{Named, Unresolved};
+use crate::occurrence::Form;
 use crate::reference::Reference;
 use crate::tree::{Levels, Tree};
 
@@ -22,7 +23,7 @@ pub struct Catalog {
     by_name: HashMap<String, Vec<usize>>,
     pub(crate) tree: Tree,
     /// Every template that its events have had, by number.
-    pub(crate) layouts: HashMap<u32, Layout>,
+    pub(crate) layouts: HashMap<u32, Form>,
 }
 
 /// What an entry of an application's `publishes` or `subscribes` stands for.
@@ -78,7 +79,7 @@ impl Catalog {
         });
         let layouts = numbers
             .into_iter()
-            .map(|(layout, number)| (number, layout.clone()))
+            .map(|(layout, number)| (number, Form::of(layout)))
             .collect();
         let catalog = Self {
             tree: Tree::new(&events),

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use hashbrown::HashMap;
-use regex::{Regex, RegexBuilder};
 use topicmesh_resource::{
     Domain, Event, EventState, LevelType, Part, Pattern, Piece, Resource, Root,
 };
@@ -12,10 +11,9 @@ use topicmesh_topic::Level;
 use crate::field::Field;
 use crate::flaw::Flaw;
 use crate::judgement::Publisher;
+use crate::occurrence::Form;
+use crate::pattern::Matcher;
 use crate::payload::Schema;
-
-/// The most memory that one pattern may compile to.
-const MAX_PATTERN_BYTES: usize = 4 << 20;
 
 /// An event, ready to be matched.
 #[derive(Debug)]
@@ -32,6 +30,7 @@ pub struct Definition {
     pub fields: Vec<Field>,
     /// The number of its template among all that the broker has known.
     pub(crate) layout: u32,
+    pub(crate) form: Form,
     pub(crate) schema: Option<Arc<Schema>>,
     /// Whether any message with one of its topics passes.
     pub(crate) is_plain: bool,
@@ -51,7 +50,7 @@ pub enum Slot {
 /// What many events have in common, so that it is compiled once.
 #[derive(Default)]
 pub(crate) struct Compiled {
-    patterns: HashMap<Pattern, Result<Regex, String>>,
+    patterns: HashMap<Pattern, Result<Arc<Matcher>, String>>,
     pub schemas: HashMap<String, Result<Arc<Schema>, String>>,
 }
 
@@ -119,6 +118,7 @@ impl Definition {
         Self {
             is_plain,
             key: Resource::name(&event),
+            form: Form::of(&event.layout()),
             domain: heritage.domain.map(|it| it.0),
             event,
             slots,
@@ -275,13 +275,8 @@ impl Heritage<'_> {
 }
 
 impl Compiled {
-    fn pattern(&mut self, pattern: &Pattern) -> Result<Regex, String> {
-        let compile = || {
-            RegexBuilder::new(&format!("^(?:{})$", pattern.as_str()))
-                .size_limit(MAX_PATTERN_BYTES)
-                .build()
-                .map_err(|it| it.to_string())
-        };
+    fn pattern(&mut self, pattern: &Pattern) -> Result<Arc<Matcher>, String> {
+        let compile = || Matcher::new(pattern.as_str()).map(Arc::new);
         self.patterns
             .entry(pattern.clone())
             .or_insert_with(compile)

@@ -1,10 +1,12 @@
 //! A field of an event's topic, and the values that it takes.
 
 use std::fmt;
+use std::sync::Arc;
 
 use hashbrown::HashSet;
-use regex::Regex;
 use topicmesh_resource::{LevelKind, LevelType};
+
+use crate::pattern::Matcher;
 
 /// Up to this many values are searched in turn, which is quicker than hashing.
 const FEW_VALUES: usize = 8;
@@ -20,7 +22,7 @@ pub struct Field {
     pub rules: LevelType,
     /// The position of the level that it is in.
     pub level: usize,
-    pattern: Option<Regex>,
+    pattern: Option<Arc<Matcher>>,
     many_values: HashSet<Box<str>>,
 }
 
@@ -36,7 +38,12 @@ enum Broken {
 }
 
 impl Field {
-    pub(crate) fn new(name: &str, level: usize, rules: LevelType, pattern: Option<Regex>) -> Self {
+    pub(crate) fn new(
+        name: &str,
+        level: usize,
+        rules: LevelType,
+        pattern: Option<Arc<Matcher>>,
+    ) -> Self {
         let many = rules
             .values
             .iter()
@@ -159,7 +166,7 @@ impl Field {
             .flatten()
         {
             broken
-        } else if self.pattern.as_ref().is_some_and(|it| !it.is_match(value)) {
+        } else if self.pattern.as_ref().is_some_and(|it| !it.matches(value)) {
             Broken::Pattern
         } else {
             return None;

@@ -11,6 +11,7 @@ mod flaw;
 mod judgement;
 mod naming;
 mod occurrence;
+mod pattern;
 mod payload;
 mod reference;
 mod tree;

@@ -130,7 +130,11 @@ impl Catalog {
 
     /// A filter for what a subscription by name would have attracted under any of its event's templates.
     pub fn history_of(&self, named: Named) -> Filter<'static> {
-        let layouts = self.layouts.values().filter(|it| it.event == named.event);
+        let layouts = self
+            .layouts
+            .values()
+            .map(|it| &it.layout)
+            .filter(|it| it.event == named.event);
         if layouts.clone().count() < 2 {
             return named.filter;
         }

@@ -3,20 +3,55 @@
 use bumpalo::Bump;
 use bumpalo::collections::Vec as BumpVec;
 use topicmesh_message::{EVENT_PROPERTY, Message, Property};
-use topicmesh_resource::TopicTemplate;
+use topicmesh_resource::{Layout, Piece};
 use topicmesh_topic::{Filter, Topic};
 
 use crate::catalog::Catalog;
 use crate::reference::Reference;
+use crate::tree::Levels;
 
 /// A message that is one of a catalog's events.
 #[derive(Clone, Copy, Debug)]
 pub struct Occurrence<'a> {
     catalog: &'a Catalog,
-    /// The event's [key](crate::Definition::key).
-    pub event: &'a str,
-    template: &'a TopicTemplate,
+    form: &'a Form,
     topic: Topic<'a>,
+}
+
+/// A template that an event has or has had, ready for reading topics by.
+#[derive(Debug)]
+pub(crate) struct Form {
+    pub layout: Layout,
+    name: Box<str>,
+    /// One for each level.
+    places: Box<[Place]>,
+}
+
+#[derive(Debug)]
+enum Place {
+    Literal,
+    Field(Box<str>),
+    Mixed(Box<str>),
+}
+
+impl Form {
+    pub fn of(layout: &Layout) -> Self {
+        let places =
+            layout
+                .topic
+                .levels()
+                .map(|level| match Vec::from_iter(Piece::all_of(level))[..] {
+                    [] | [Piece::Text(_)] => Place::Literal,
+                    [Piece::Field(name)] => Place::Field(name.into()),
+                    _ => Place::Mixed(level.into()),
+                });
+        let name = layout.event.split('@').next().unwrap_or_default().into();
+        Self {
+            layout: layout.clone(),
+            name,
+            places: places.collect(),
+        }
+    }
 }
 
 impl Catalog {
@@ -27,16 +62,10 @@ impl Catalog {
             Property::Event(number) => self.layouts.get(number),
             _ => None,
         });
-        let (event, template) = match marked {
-            Some(layout) => (&layout.event, &layout.topic),
-            None => self
-                .identify(message.topic)
-                .map(|it| (&it.key, &it.event.topic))?,
-        };
+        let form = marked.or_else(|| Some(&self.identify(message.topic)?.form))?;
         Some(Occurrence {
             catalog: self,
-            event,
-            template,
+            form,
             topic: message.topic,
         })
     }
@@ -58,7 +87,10 @@ impl Catalog {
     pub fn label<'a>(&'a self, message: &Message<'a>, arena: &'a Bump) -> Message<'a> {
         let mut properties = BumpVec::with_capacity_in(message.properties.len() + 8, arena);
         if let Some(occurrence) = self.occurrence(message) {
-            properties.push(Property::Field(EVENT_PROPERTY, occurrence.event));
+            properties.push(Property::Field(
+                EVENT_PROPERTY,
+                &occurrence.form.layout.event,
+            ));
             occurrence.fields(|name, value| properties.push(Property::Field(name, value)));
         }
         let added = properties.len();
@@ -84,13 +116,21 @@ impl<'a> Occurrence<'a> {
     /// The event's name, without its version.
     #[inline]
     pub fn name(&self) -> &'a str {
-        self.event.split_once('@').map_or(self.event, |it| it.0)
+        &self.form.name
     }
 
     /// Gives `found` each field's name and value, in the template's order.
     #[inline]
-    pub fn fields(&self, found: impl FnMut(&'a str, &'a str)) {
-        self.template.read(self.topic, found);
+    pub fn fields(&self, mut found: impl FnMut(&'a str, &'a str)) {
+        let mut levels = Levels::empty();
+        levels.split(self.topic);
+        for (at, place) in self.form.places.iter().enumerate().take(levels.len()) {
+            match place {
+                Place::Literal => {}
+                Place::Field(name) => found(name, levels.get(at)),
+                Place::Mixed(level) => _ = Piece::read(level, levels.get(at), &mut found),
+            }
+        }
     }
 
     /// The value of one field.
@@ -105,7 +145,7 @@ impl<'a> Occurrence<'a> {
     #[inline]
     pub fn is_version(&self, version: Option<u32>) -> bool {
         let meant = self.catalog.find(&Reference::bare(self.name(), version));
-        meant.is_ok_and(|it| it.key == self.event)
+        meant.is_ok_and(|it| it.key == self.form.layout.event)
     }
 
     fn is_chosen_by(&self, reference: &Reference<'_>) -> bool {

@@ -48,6 +48,12 @@ pub enum Error {
         name: &'static str,
         problem: &'static str,
     },
+    #[error("the {part} of event {name} and its type do not fit: {cause}")]
+    Event {
+        name: &'static str,
+        part: &'static str,
+        cause: String,
+    },
     #[error("the packet has {bytes} bytes, and the broker takes at most {limit}")]
     TooLarge { bytes: usize, limit: usize },
     #[error("this broker does not offer persistent (QoS 1) messages")]

@@ -17,7 +17,7 @@ use crate::spelling::{mqtt_filter, mqtt_queue, string};
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Subscription {
-    text: String,
+    pub(crate) text: String,
     syntax: Syntax,
     selector: Option<String>,
     is_temporary: bool,

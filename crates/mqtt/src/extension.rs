@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use topicmesh_message::{EVENT_PROPERTY, MAX_PRIORITY, Property};
+use topicmesh_message::{MAX_PRIORITY, Property};
 
 use crate::error::Violation;
 
@@ -22,6 +22,8 @@ pub const TIMESTAMP: &str = "topicmesh-timestamp";
 pub const SUBJECT: &str = "topicmesh-subject";
 /// On PUBLISH: how the payload is compressed.
 pub const CONTENT_ENCODING: &str = "topicmesh-content-encoding";
+/// On a delivery to a client that has subscribed by name: which event it is.
+pub const EVENT: &str = topicmesh_message::EVENT_PROPERTY;
 /// On a delivery after the first: which one it is.
 pub const DELIVERY_COUNT: &str = "topicmesh-delivery-count";
 /// On a delivery from a dead message queue: why the message is there.
@@ -83,6 +85,6 @@ pub(crate) fn read<'a>(name: &'a str, value: &'a str) -> Result<Option<Property<
 pub(crate) fn is_set_by_broker(name: &str) -> bool {
     matches!(
         name,
-        DELIVERY_COUNT | DEAD_REASON | DEAD_QUEUE | POSITION | EVENT_PROPERTY
+        DELIVERY_COUNT | DEAD_REASON | DEAD_QUEUE | POSITION | EVENT
     )
 }

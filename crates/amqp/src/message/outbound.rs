@@ -232,7 +232,7 @@ fn write_application_properties(
 fn take_section<'a>(kind: u64, rest: &mut &'a [u8]) -> Option<Value<'a>> {
     let mut after = *rest;
     // Spares the error of reading a body that stops short of its payload.
-    if matches!(*after, [] | [0, 0x53, 0x74..=0x78, ..]) {
+    if after.is_empty() || matches!(*after, [0, 0x53, code, ..] if u64::from(code) != kind) {
         return None;
     }
     let section = Value::read(&mut after)

@@ -3,15 +3,21 @@
 use std::time::Duration;
 
 use futures_util::future::join_all;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
 use tempfile::TempDir;
-use topicmesh_broker::{Broker, Listener, Settings, Shards};
-use topicmesh_client::{Client, Error, Messages, Options, Publication, Reason, Subscription};
+use topicmesh_broker::{Admin, Broker, Listener, Settings, Shards};
+use topicmesh_client::{
+    Client, Error, Event, Messages, Options, Publication, Reason, Subscription,
+};
+use topicmesh_resource::Source;
 
 use crate::{PATIENCE, next, soon};
 
 struct Running {
     tcp: String,
     websocket: String,
+    admin: Admin,
     shards: Shards,
     _data: TempDir,
 }
@@ -36,8 +42,10 @@ fn start() -> Running {
         Vec::new(),
         token,
     ));
+    let admin = broker.admin();
     tokio::spawn(async move { broker.serve_mqtt(mqtt).await });
     Running {
+        admin,
         tcp,
         websocket,
         shards,
@@ -236,4 +244,74 @@ async fn a_stopping_broker_is_reported_over_each_transport() {
             "{cause}"
         );
     }
+}
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+struct Placed {
+    crates: i32,
+}
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+struct Place {
+    area: String,
+    store: u32,
+}
+
+impl Event for Placed {
+    const NAME: &str = "placed";
+    type Fields = Place;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn events_are_sent_and_received_as_types() {
+    let (broker, schema) = (start(), r#"{"properties": {"crates": {"minimum": 1}}}"#);
+    let catalog = json!({
+        "domain": [{"name": "orders", "owner": "shop", "prefix": "orders"}],
+        "event": [{"name": "placed", "domain": "orders", "topic": "orders/{area}/{store}", "schema_content": schema}],
+    });
+    broker
+        .admin
+        .apply(
+            serde_json::from_value(catalog).unwrap(),
+            Source::Api,
+            false,
+            false,
+        )
+        .await
+        .unwrap();
+    let (client, mut messages) = connect(&broker.tcp).await;
+    client
+        .subscribe(
+            Subscription::event::<Placed>()
+                .field("area", "a b+*")
+                .field("store", 7),
+        )
+        .await
+        .unwrap();
+    client.subscribe("other").await.unwrap();
+    let place = |store| Place {
+        area: "a b+c&d".into(),
+        store,
+    };
+    let publish = async |store, crates| {
+        client
+            .publish_event(&place(store), &Placed { crates })
+            .await?
+            .await
+    };
+    assert!(
+        publish(7, 0)
+            .await
+            .unwrap_err()
+            .to_string()
+            .contains("/crates")
+    );
+    publish(8, 1).await.unwrap();
+    publish(7, 2).await.unwrap();
+    client.publish("other", "{}").await.unwrap();
+    assert_eq!(
+        next(&mut messages).await.event(),
+        Ok(Some((place(7), Placed { crates: 2 })))
+    );
+    assert_eq!(next(&mut messages).await.event::<Placed>(), Ok(None));
 }

@@ -1,6 +1,8 @@
 //! Who may do what, and what these tests add to the node and the client.
 
+mod catalog;
 mod conflation;
+mod events_by_name;
 mod history;
 mod links;
 mod logins;

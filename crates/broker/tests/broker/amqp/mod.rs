@@ -11,7 +11,7 @@ mod terms;
 mod transactions;
 
 pub use peer::{Failure, Hello, Peer};
-pub use terms::{Terms, addressed, text};
+pub use terms::{Terms, addressed, section, text};
 
 use crate::node::Node;
 
@@ -31,7 +31,7 @@ impl Node {
 
     /// A new client, and its link with these terms.
     #[track_caller]
-    fn receiving<'a>(&self, terms: impl Into<Terms<'a>>) -> (Peer, u32) {
+    pub fn receiving<'a>(&self, terms: impl Into<Terms<'a>>) -> (Peer, u32) {
         let mut peer = self.peer();
         let link = peer.receiver(terms).unwrap();
         (peer, link)

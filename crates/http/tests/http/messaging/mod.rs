@@ -2,6 +2,7 @@
 
 mod access;
 mod batches;
+mod catalog;
 mod events;
 mod publishing;
 mod pulling;
