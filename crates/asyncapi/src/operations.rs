@@ -11,6 +11,7 @@ use crate::references::fragment;
 
 /// An application, with what its entries stand for.
 pub(crate) struct Party<'a> {
+    catalog: &'a Catalog,
     name: &'a str,
     publishes: Vec<Interest>,
     subscribes: Vec<Interest>,
@@ -19,12 +20,13 @@ pub(crate) struct Party<'a> {
 }
 
 impl<'a> Party<'a> {
-    pub fn all(catalog: &Catalog, all: &'a Resources) -> BTreeMap<&'a str, Self> {
+    pub fn all(catalog: &'a Catalog, all: &'a Resources) -> BTreeMap<&'a str, Self> {
         let interests = |entries: &[String]| {
             Vec::from_iter(entries.iter().filter_map(|it| catalog.interest(it).ok()))
         };
         let queues = BTreeMap::from_iter(all.queues.iter().map(|it| (&it.name, it)));
         let parties = all.applications.iter().map(|application| Self {
+            catalog,
             name: &application.name,
             publishes: interests(&application.publishes),
             subscribes: interests(&application.subscribes),
@@ -60,7 +62,7 @@ impl<'a> Party<'a> {
         let queued = self
             .queues
             .iter()
-            .filter(|it| attracts(it, event))
+            .filter(|it| attracts(it, event, self.catalog))
             .map(|it| destination(it));
         let destinations = Vec::from_iter(direct.into_iter().chain(queued));
         let receiving = (!destinations.is_empty())
@@ -98,10 +100,16 @@ fn reaches(interest: &Interest, event: &Definition) -> bool {
     }
 }
 
-fn attracts(queue: &Queue, event: &Definition) -> bool {
-    let all = || queue.subscriptions.iter();
-    all().any(|it| !it.is_exception && event.may_match(it.filter.levels()))
-        && !all().any(|it| it.is_exception && event.is_within(it.filter.levels()))
+fn attracts(queue: &Queue, event: &Definition, catalog: &Catalog) -> bool {
+    let interests = |is_exception| {
+        let chosen = queue
+            .subscriptions
+            .iter()
+            .filter(move |it| it.is_exception == is_exception);
+        chosen.flat_map(|it| catalog.interest_in(&it.filter))
+    };
+    interests(false).any(|it| reaches(&it, event))
+        && !interests(true).any(|it| event.is_within(it.filter().levels()))
 }
 
 fn destination(queue: &Queue) -> Value {

@@ -198,6 +198,14 @@ impl Catalog {
         }
     }
 
+    /// Reads a subscription, which may name an event.
+    pub fn interest_in(&self, filter: &Filter<'_>) -> Result<Interest, Unresolved> {
+        match Reference::of(filter.as_str()) {
+            Some(reference) => self.select(&reference?).map(Interest::Event),
+            None => Ok(Interest::Filter(filter.clone().into_owned())),
+        }
+    }
+
     fn check_application(&self, application: &Application, flaws: &mut Vec<Flaw>) {
         for (key, entries) in [
             ("publishes", &application.publishes),

@@ -154,6 +154,20 @@ impl Catalog {
     }
 }
 
+impl Named {
+    /// Whether it leaves a field free, or chooses this value for it.
+    pub fn allows(&self, field: &str, value: &str) -> bool {
+        let mut wanted = self.values.iter().filter(|it| it.0 == field);
+        wanted.all(|it| is_wanted(value, &it.1))
+    }
+}
+
+pub(crate) fn is_wanted(value: &str, wanted: &str) -> bool {
+    wanted
+        .strip_suffix('*')
+        .map_or(value == wanted, |prefix| value.starts_with(prefix))
+}
+
 impl Definition {
     /// The narrowest filter for its topics that have these values, as in [`Named::values`].
     pub fn filter(&self, values: &[(String, String)]) -> Option<Filter<'static>> {

@@ -7,6 +7,7 @@ use topicmesh_resource::{Layout, Piece};
 use topicmesh_topic::{Filter, Topic};
 
 use crate::catalog::Catalog;
+use crate::naming::is_wanted;
 use crate::reference::Reference;
 use crate::tree::Levels;
 
@@ -149,12 +150,8 @@ impl<'a> Occurrence<'a> {
     }
 
     fn is_chosen_by(&self, reference: &Reference<'_>) -> bool {
-        let fits = |name: &str, wanted: &str| {
-            let value = self.field(name).unwrap_or_default();
-            wanted
-                .strip_suffix('*')
-                .map_or(value == wanted, |prefix| value.starts_with(prefix))
-        };
+        let fits =
+            |name: &str, wanted: &str| is_wanted(self.field(name).unwrap_or_default(), wanted);
         reference.name == self.name()
             && self.is_version(reference.version)
             && reference

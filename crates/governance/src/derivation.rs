@@ -2,7 +2,7 @@
 
 use hashbrown::HashSet;
 use serde::Serialize;
-use topicmesh_catalog::{Catalog, Definition, EVENT_PREFIX, Named, Reference, Slot};
+use topicmesh_catalog::{Catalog, Definition, EVENT_PREFIX, Named, Slot};
 use topicmesh_resource::{
     Piece, Resource, ResourceKind, Resources, Stance, Supply, Template, check_queue_name,
 };
@@ -181,18 +181,11 @@ fn expand(index: &Index<'_>, event: u32, named: &Named, notes: &mut Vec<String>)
         .enumerate()
     {
         let is_chosen = |text: &&String| {
-            let mut fields = Vec::new();
-            let own = definition.event.topic.levels().nth(at).unwrap_or_default();
-            Piece::read(own, text, &mut |name, value| fields.push((name, value)));
-            let values = named
-                .values
-                .iter()
-                .filter(|it| fields.iter().any(|field| field.0 == it.0));
-            Named {
-                values: values.cloned().collect(),
-                ..named.clone()
-            }
-            .chooses(&named.event, &fields)
+            let (own, mut is_chosen) = (definition.event.topic.levels().nth(at), true);
+            Piece::read(own.unwrap_or_default(), text, &mut |name, value| {
+                is_chosen &= named.allows(name, value)
+            });
+            is_chosen
         };
         let listed = language
             .listed
@@ -273,13 +266,8 @@ fn spell(level: Level<'_>, notes: &mut Vec<String>) -> String {
 
 /// An event stays a name, so that the queue follows a change to its template.
 fn subscription(entry: &Use<'_>, target: &Target, notes: &mut Vec<String>) -> Option<String> {
-    if let Some(named) = target.named() {
-        let name = entry.text.split('?').next().unwrap_or_default();
-        let name = name.trim_start_matches(EVENT_PREFIX);
-        return Some(Reference::spell(
-            name,
-            named.values.iter().map(|it| (&*it.0, &*it.1)),
-        ));
+    if target.named().is_some() {
+        return Some([EVENT_PREFIX, entry.text.trim_start_matches(EVENT_PREFIX)].concat());
     } else if target
         .interest
         .filter()

@@ -1,7 +1,7 @@
 //! Every place where a file refers to topics.
 
 use hashbrown::HashMap;
-use topicmesh_catalog::{Catalog, EVENT_PREFIX, Interest, Named, Unresolved};
+use topicmesh_catalog::{Catalog, Interest, Named, Unresolved};
 use topicmesh_resource::{Resource, ResourceKind, Resources, Variable};
 use topicmesh_topic::{Filter, Level, Subscription, Syntax};
 
@@ -58,12 +58,10 @@ pub fn uses(all: &Resources) -> HashMap<&str, Vec<Use<'_>>> {
     }
     for (at, queue) in all.queues.iter().enumerate() {
         let items = queue.subscriptions.iter().map(|it| {
-            let text = it.to_string();
-            let is_named = text.trim_start_matches('!').starts_with(EVENT_PREFIX);
             (
                 if it.is_exception { LeavesOut } else { Consumes },
-                text,
-                (!is_named).then_some(&it.filter),
+                it.to_string(),
+                Some(&it.filter).filter(|it| !it.is_by_name()),
             )
         });
         found.add(queue, at, &["subscriptions"], items);

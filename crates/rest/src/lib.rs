@@ -18,4 +18,4 @@ pub use error::Error;
 pub use inbound::read_message;
 pub use json::{read_json, write_json};
 pub use outbound::write_headers;
-pub use path::{is_destination, path_of, topic_at, with_query};
+pub use path::{is_destination, names_event, path_of, topic_at, with_fields};

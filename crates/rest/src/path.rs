@@ -23,19 +23,27 @@ pub fn topic_at<'a>(path: &'a str, arena: &'a Bump) -> Result<Topic<'a>, Error> 
     read(path.as_bytes(), "the path", arena)
 }
 
-/// An event's name takes the request's query as its own, in which `+` is not a space.
-pub fn with_query<'a>(
-    topic: Topic<'a>,
-    query: Option<&str>,
+/// Whether a path is an event's name, which takes fields as parameters.
+pub fn names_event(path: &str) -> bool {
+    topic_at(path, &Bump::new()).is_ok_and(|topic| topic.as_str().starts_with(EVENT_PREFIX))
+}
+
+/// An event's name, with values for its fields.
+#[inline]
+pub fn with_fields<'a>(
+    name: Topic<'a>,
+    fields: &[(String, String)],
     arena: &'a Bump,
 ) -> Result<Topic<'a>, Error> {
-    match query.filter(|_| topic.as_str().starts_with(EVENT_PREFIX)) {
-        None => Ok(topic),
-        Some(query) => {
-            let text = format!("{topic}?{}", query.replace('+', "%20"));
-            Topic::new(arena.alloc_str(&text)).map_err(|why| Error::Topic("the query", why))
-        }
+    if fields.is_empty() {
+        return Ok(name);
     }
+    let escaped = |text| utf8_percent_encode(text, RESERVED);
+    let pairs = fields
+        .iter()
+        .map(|(field, value)| format!("{}={}", escaped(field), escaped(value)));
+    let text = format!("{name}?{}", Vec::from_iter(pairs).join("&"));
+    Topic::new(arena.alloc_str(&text)).map_err(|why| Error::Topic("the parameters", why))
 }
 
 /// The path that publishes on `topic`.

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use hashbrown::HashMap;
-use topicmesh_catalog::{Catalog, Definition, EVENT_PREFIX, Field, Interest};
+use topicmesh_catalog::{Catalog, Definition, Field, Interest};
 use topicmesh_resource::{LevelKind, Queue};
 use topicmesh_topic::Filter;
 
@@ -97,11 +97,7 @@ impl Finder<'_> {
         let (mut wanted, mut barred) = (Vec::new(), Vec::<Filter<'_>>::new());
         let own = queue.user_subscriptions.iter().map(|it| &it.subscription);
         for subscription in queue.subscriptions.iter().chain(own) {
-            let text = subscription.to_string();
-            let interest = match &text[usize::from(subscription.is_exception)..] {
-                name if name.starts_with(EVENT_PREFIX) => self.catalog.interest(name).ok(),
-                _ => Some(Interest::Filter(subscription.filter.clone())),
-            };
+            let interest = self.catalog.interest_in(&subscription.filter).ok();
             match subscription.is_exception {
                 true => barred.extend(interest.map(|it| it.filter().clone())),
                 false => wanted.extend(interest),

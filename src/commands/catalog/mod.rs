@@ -13,6 +13,9 @@ mod traffic;
 
 /// Design, check and document an event catalog.
 #[derive(clap::Subcommand)]
+#[command(after_help = "Example:
+  topicmesh catalog lint catalog.toml
+  topicmesh apply catalog.toml")]
 pub enum Catalog {
     Lint(lint::Lint),
     Schedule(schedule::Schedule),

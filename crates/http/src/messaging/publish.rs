@@ -2,12 +2,11 @@
 
 use std::time::Duration;
 
-use axum::http::request::Parts;
 use axum::http::{HeaderMap, HeaderValue, header};
 use axum::response::{IntoResponse, Response};
 use bumpalo::Bump;
 use tokio::time::timeout;
-use topicmesh_broker::{Admin, AdminError, Arrivals};
+use topicmesh_broker::{AdminError, Arrivals};
 use topicmesh_message::{Message, Property};
 use topicmesh_rest::header::{REPLY_TO, REPLY_WAIT};
 use topicmesh_rest::{self as rest, Error};
@@ -19,7 +18,9 @@ use super::{Call, spelling};
 use crate::failure::Failure;
 
 pub async fn publish(mut call: Call<'_>) -> Result<Response, Failure> {
-    call.query.finish()?;
+    if !call.query.rest().is_empty() && !rest::names_event(call.head.uri.path()) {
+        call.query.finish()?;
+    }
     let wait = reply_wait(&call.head.headers)?;
     let limit = call.port.broker.settings().limits.max_message_size;
     let content = read(&mut call, limit).await?;
@@ -29,7 +30,7 @@ pub async fn publish(mut call: Call<'_>) -> Result<Response, Failure> {
     if let Some(wait) = wait {
         return Box::pin(request(call, content, wait)).await;
     }
-    send(&call.admin, &call.head, content, None)?.await?;
+    send(&call, content, None)?.await?;
     Ok(Response::default())
 }
 
@@ -67,14 +68,15 @@ fn reply_wait(headers: &HeaderMap) -> Result<Option<Duration>, Error> {
 
 /// The body's room is kept until the broker has stored its own copy.
 fn send(
-    admin: &Admin,
-    head: &Parts,
+    Call {
+        admin, head, query, ..
+    }: &Call<'_>,
     content: Content,
     reply_to: Option<Topic<'_>>,
 ) -> Result<impl Future<Output = Result<(), AdminError>> + use<>, Error> {
     let (arena, Content { bytes, room }) = (Bump::new(), content);
     let topic = rest::topic_at(head.uri.path(), &arena)?;
-    let topic = rest::with_query(topic, head.uri.query(), &arena)?;
+    let topic = rest::with_fields(topic, query.rest(), &arena)?;
     let message = rest::read_message(topic, &head.headers, &bytes, &arena)?;
     let storing = match reply_to {
         None => admin.publish(&[message]),
@@ -93,7 +95,7 @@ fn send(
 async fn request(call: Call<'_>, content: Content, wait: Duration) -> Result<Response, Failure> {
     let guest = call.admin.visit(&call.client_name())?;
     let inbox = guest.open_inbox()?;
-    send(&call.admin, &call.head, content, Some(Topic::new(&inbox)?))?.await?;
+    send(&call, content, Some(Topic::new(&inbox)?))?.await?;
     let arrivals = timeout(wait, guest.receive()).await;
     let (mut headers, body) = first(&arrivals.map_err(|_| Failure::NoReply(wait))??);
     drop(guest);

@@ -59,6 +59,11 @@ impl Query {
         }
     }
 
+    #[inline]
+    pub fn rest(&self) -> &[(String, String)] {
+        &self.0
+    }
+
     /// Refuses what is left, or a misspelled `selector` would select everything.
     pub fn finish(&self) -> Result<(), Failure> {
         self.0.first().map_or(Ok(()), |(name, _)| {

@@ -42,20 +42,6 @@ impl TopicTemplate {
             Piece::Text(_) => None,
         })
     }
-
-    /// Gives `found` each field's name and value in a topic, and says whether the topic has this shape.
-    pub fn read<'a, 't>(
-        &'a self,
-        topic: Topic<'t>,
-        mut found: impl FnMut(&'a str, &'t str),
-    ) -> bool {
-        let mut levels = topic.levels();
-        self.levels().all(|level| {
-            levels
-                .next()
-                .is_some_and(|text| Piece::read(level, text, &mut found))
-        }) && levels.next().is_none()
-    }
 }
 
 impl<'a> Piece<'a> {
@@ -74,7 +60,8 @@ impl<'a> Piece<'a> {
         })
     }
 
-    /// Like [`TopicTemplate::read`], for one level. A field ends where the text after it first occurs.
+    /// Gives `found` each field's name and value in the `text` of a level, and says whether that
+    /// fits. A field ends where the text after it first occurs.
     pub fn read<'t>(
         level: &'a str,
         mut text: &'t str,
