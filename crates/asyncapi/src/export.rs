@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 use serde_json::{Map, Value, json};
-use topicmesh_catalog::{Catalog, Declarations, Flaw};
+use topicmesh_catalog::{Catalog, Declarations, Flaw, Interest};
 use topicmesh_resource::{Resource, Resources};
 
 use crate::event;
@@ -46,7 +46,8 @@ struct Document {
     info: Value,
     channels: Map<String, Value>,
     operations: Map<String, Value>,
-    components: Value,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    components: Option<Value>,
     #[serde(rename = "x-topicmesh")]
     tables: Map<String, Value>,
 }
@@ -98,6 +99,15 @@ pub fn export(
     let (mut channels, mut operations, mut schemas) = (Map::new(), Map::new(), Map::new());
     let (mut channel_ids, mut operation_ids, mut notes) =
         (Names::default(), Names::default(), Vec::new());
+    // A queue cannot be applied without the events that it names, even as exceptions.
+    let subscriptions = kept.queues.iter().flat_map(|it| &it.subscriptions);
+    let named =
+        BTreeSet::from_iter(
+            subscriptions.filter_map(|it| match catalog.interest_in(&it.filter) {
+                Ok(Interest::Event(named)) => Some(named.event),
+                _ => None,
+            }),
+        );
     for definition in events {
         let id = &channel_ids.claim(&identifier(&definition.key.replace('@', "-v")));
         let before = operations.len();
@@ -109,7 +119,7 @@ pub fn export(
                 );
             }
         }
-        if application.is_some() && operations.len() == before {
+        if application.is_some() && operations.len() == before && !named.contains(&definition.key) {
             continue;
         }
         let (channel, schema) = event::write(definition, id);
@@ -138,7 +148,7 @@ pub fn export(
         info: info(&kept, vpn, application.is_some()),
         channels,
         operations,
-        components: json!({"schemas": schemas}),
+        components: (!schemas.is_empty()).then(|| json!({"schemas": schemas})),
         tables,
     };
     Ok(Export { document, notes })

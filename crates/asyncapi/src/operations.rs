@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Map, Value, json};
 use topicmesh_catalog::{Catalog, Definition, Interest};
-use topicmesh_resource::{Policy, Queue, Resources};
+use topicmesh_resource::{Policy, Queue, QueueSubscription, Resources};
 
 use crate::EXTENSION;
 use crate::references::fragment;
@@ -63,7 +63,7 @@ impl<'a> Party<'a> {
             .queues
             .iter()
             .filter(|it| attracts(it, event, self.catalog))
-            .map(|it| destination(it));
+            .map(|it| destination(it, self.catalog));
         let destinations = Vec::from_iter(direct.into_iter().chain(queued));
         let receiving = (!destinations.is_empty())
             .then(|| Map::from_iter([("destinations".into(), destinations.into())]));
@@ -112,11 +112,18 @@ fn attracts(queue: &Queue, event: &Definition, catalog: &Catalog) -> bool {
         && !interests(true).any(|it| event.is_within(it.filter().levels()))
 }
 
-fn destination(queue: &Queue) -> Value {
+fn destination(queue: &Queue, catalog: &Catalog) -> Value {
+    // Other tools know topics, and not `$event/`.
+    let subscriptions = queue.subscriptions.iter().map(|it| QueueSubscription {
+        filter: (catalog.interest_in(&it.filter).as_ref())
+            .map_or(&it.filter, Interest::filter)
+            .clone(),
+        ..*it
+    });
     let mut settings = json!({
         "name": queue.name,
         "accessType": if queue.is_exclusive() { "exclusive" } else { "nonexclusive" },
-        "topicSubscriptions": queue.subscriptions,
+        "topicSubscriptions": Vec::from_iter(subscriptions),
     });
     if let Some(ttl) = queue.max_ttl {
         settings["maxTtl"] = ttl.0.as_millis().div_ceil(1000).to_string().into();

@@ -53,6 +53,13 @@ pub(crate) fn read(parameter: Node<'_>) -> Result<LevelType, Refusal> {
         .or(get("enum").map(Node::children))
         .unwrap_or_default();
     listed.iter().try_for_each(|it| it.visit())?;
+    // Topics are matched as text, and how a number was spelled is not known any more.
+    for it in listed
+        .iter()
+        .filter(|it| it.scalar().is_some_and(Value::is_f64))
+    {
+        it.remark("changed: a number among a parameter's values has its shortest spelling, as 1 for 1.0; quote it to keep its own");
+    }
     let rules = LevelType {
         kind,
         values: listed.into_iter().filter_map(Node::text).collect(),

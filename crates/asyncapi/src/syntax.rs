@@ -87,6 +87,15 @@ impl<'de> Visitor<'de> for Any {
 
     scalars!(visit_bool: bool, visit_i64: i64, visit_u64: u64, visit_f64: f64, visit_str: &str);
 
+    // JavaScript prints the bounds of a 64-bit integer rounded, and so just past them.
+    fn visit_i128<E>(self, value: i128) -> Result<Tree, E> {
+        Ok(Tree::Scalar((value as f64).into()))
+    }
+
+    fn visit_u128<E>(self, value: u128) -> Result<Tree, E> {
+        Ok(Tree::Scalar((value as f64).into()))
+    }
+
     fn visit_unit<E>(self) -> Result<Tree, E> {
         Ok(Tree::Scalar(Value::Null))
     }

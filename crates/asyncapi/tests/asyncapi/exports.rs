@@ -128,3 +128,31 @@ fn one_of_several_vpns_must_be_chosen() {
             .contains("Invoices")
     );
 }
+
+#[test]
+fn a_queue_that_names_events_is_bound_to_their_topics_and_keeps_them() {
+    let file = toml::from_str(
+        "domain = [{name = 'd', owner = 'o', prefix = 'd'}]
+        event = [
+            {name = 'made', domain = 'd', topic = 'd/made/{area}'},
+            {name = 'lost', domain = 'd', topic = 'd/lost'},
+        ]
+        queue = [{name = 'q', subscriptions = ['$event/made?area=eu', '!$event/lost']}]
+        application = [{name = 'a', queues = ['q']}]",
+    );
+    let text = export(&file.unwrap(), None, Some("a"))
+        .unwrap()
+        .json()
+        .unwrap();
+    let document: Value = serde_json::from_str(&text).unwrap();
+    let binding = &document["operations"]["a-receive-made"]["bindings"]["solace"];
+    assert_eq!(
+        binding["destinations"][0]["queue"]["topicSubscriptions"],
+        json!(["d/made/eu", "!d/lost"])
+    );
+    let import = imported(&text);
+    assert_eq!(
+        (import.resources.events.len(), report(&import)),
+        (2, String::new())
+    );
+}

@@ -272,3 +272,22 @@ fn how_a_file_was_saved_changes_nothing() {
         );
     }
 }
+
+#[test]
+fn bounds_just_past_64_bits_are_read() {
+    let bounds = "{type: integer, minimum: -9223372036854776000, maximum: 18446744073709552000}";
+    let import = imported(&with_payload(bounds, ""));
+    assert!(accepts(event(&import, "a"), json!(u64::MAX)));
+    assert!(!accepts(event(&import, "a"), json!(-1e19)));
+}
+
+#[test]
+fn a_value_that_may_be_respelled_is_reported() {
+    let said = |values: &str| {
+        report(&imported(&format!(
+            "asyncapi: 3.0.0\nchannels:\n  a:\n    address: a/{{v}}\n    parameters: {{v: {{enum: [{values}]}}}}"
+        )))
+    };
+    assert!(said("1.10").contains("shortest spelling"));
+    assert_eq!(said("'1.10', 2"), "");
+}
