@@ -18,6 +18,9 @@ use crate::language::{Language, Languages};
 /// Positions in a catalog's list of events.
 pub type Events = RoaringBitmap;
 
+/// How many bytes of a mark are looked up.
+const MAX_MARK: usize = 16;
+
 pub struct Index<'a> {
     pub languages: Languages<'a>,
     /// Each event's levels.
@@ -40,6 +43,9 @@ struct Column {
     by_text: BTreeMap<String, Vec<usize>>,
     /// The events whose level is no list, by what it starts with.
     by_lead: BTreeMap<String, Events>,
+    /// Those of them whose level must hold a text further on, by that text's length and itself.
+    by_mark: BTreeMap<usize, HashMap<Vec<u8>, Events>>,
+    marked: Events,
     unlisted: Events,
     /// What `near` has found, by language.
     found: RefCell<HashMap<usize, Rc<Events>>>,
@@ -168,12 +174,18 @@ impl Column {
                     .or_default()
                     .insert(event);
                 self.unlisted.insert(event);
+                if let Some(mark) = &language.mark {
+                    let mark = &mark[mark.len().saturating_sub(MAX_MARK)..];
+                    let marks = self.by_mark.entry(mark.len()).or_default();
+                    marks.entry(mark.into()).or_default().insert(event);
+                    self.marked.insert(event);
+                }
             }
         }
         alike.insert(event);
     }
 
-    /// The events that may have one of a language's texts here, as far as lists and leads tell.
+    /// The events that may have one of a language's texts here, as far as lists, leads and marks tell.
     fn near(&self, language: &Language<'_>) -> Rc<Events> {
         let find = || {
             let (mut ids, mut sets) = (Vec::<usize>::new(), Vec::new());
@@ -199,13 +211,24 @@ impl Column {
                     .map(|id| &self.by_language[id])
                     .chain(leads.into_values()),
             );
-            Rc::new(sets.union())
+            let mut near = sets.union();
+            if let Some(texts) = &language.listed {
+                near -= &self.marked - texts.iter().flat_map(|it| self.marked_in(it)).union();
+            }
+            Rc::new(near)
         };
         self.found
             .borrow_mut()
             .entry(language.id)
             .or_insert_with(find)
             .clone()
+    }
+
+    /// The events whose mark a text holds.
+    fn marked_in(&self, text: &str) -> impl Iterator<Item = &Events> {
+        self.by_mark.iter().flat_map(move |(&length, marks)| {
+            (text.as_bytes().windows(length)).filter_map(|it| marks.get(it))
+        })
     }
 }
 

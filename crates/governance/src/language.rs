@@ -6,6 +6,7 @@ use std::rc::Rc;
 
 use hashbrown::HashMap;
 use regex_syntax::escape;
+use regex_syntax::hir::HirKind;
 use regex_syntax::hir::literal::Extractor;
 use topicmesh_catalog::{Definition, Field, Slot};
 use topicmesh_resource::{LevelKind, Piece};
@@ -37,6 +38,8 @@ pub struct Language<'a> {
     pub listed: Option<Vec<String>>,
     /// What all of them start with, if they are not.
     pub lead: String,
+    /// Something that all of them hold further on, if they are not.
+    pub mark: Option<Vec<u8>>,
     source: Source<'a>,
     machines: OnceCell<Option<Vec<Machine>>>,
 }
@@ -259,6 +262,7 @@ impl<'a> Language<'a> {
             id,
             listed: None,
             lead,
+            mark: marks_of(&source).into_iter().max_by_key(Vec::len),
             source,
             machines: OnceCell::new(),
         };
@@ -357,6 +361,27 @@ fn lead_of(field: &Field) -> String {
         )
     };
     find().unwrap_or_default()
+}
+
+fn marks_of(source: &Source<'_>) -> Vec<Vec<u8>> {
+    let of_field = |field: &Field| {
+        let pattern = regex_syntax::parse(field.rules.pattern.as_ref()?.as_str()).ok()?;
+        let HirKind::Concat(parts) = pattern.kind() else {
+            return None;
+        };
+        let texts = parts[1..].iter().filter_map(|it| match it.kind() {
+            HirKind::Literal(text) => Some(text.0.to_vec()),
+            _ => None,
+        });
+        Some(texts.collect())
+    };
+    match source {
+        Source::Field(field) => of_field(field).unwrap_or_default(),
+        Source::Mixed(definition, _, level) => (pieces(definition, level).skip(1))
+            .filter_map(|it| Some(it.err()?.into()))
+            .collect(),
+        _ => Vec::new(),
+    }
 }
 
 fn has_look_around(pattern: &str) -> bool {

@@ -352,7 +352,10 @@ fn choice<'t>(definition: &Definition, field: &Field, target: &'t Target) -> Opt
 }
 
 /// What a filter asks of each level that can vary, by that level's text in the template.
-fn choices<'d, 't>(definition: &'d Definition, target: &'t Target) -> BTreeMap<&'d str, Level<'t>> {
+pub fn choices<'d, 't>(
+    definition: &'d Definition,
+    target: &'t Target,
+) -> BTreeMap<&'d str, Level<'t>> {
     let levels = definition
         .event
         .topic

@@ -2,6 +2,7 @@
 
 mod domains;
 mod events;
+mod queues;
 mod schemas;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -84,6 +85,10 @@ pub fn diff(old: &Edition, new: &Edition) -> Vec<Change> {
                 || !tables.contains(&(it.kind, &*it.name))
                 || entries.contains(&(it.kind, &*it.name, it.keys, &*it.text))
         };
+        let filters = [
+            queues::filters(old_uses.get(vpn).into_iter().flatten(), before),
+            queues::filters(now.iter().copied(), after),
+        ];
         let users = old_uses.remove(vpn).into_iter().flatten().filter(stays);
         let users = users
             .filter_map(|it| it.target(before).ok().map(|target| (it, target)))
@@ -106,7 +111,8 @@ pub fn diff(old: &Edition, new: &Edition) -> Vec<Change> {
         domains::compare(&comparison, &mut changes);
         events::compare(&comparison, &mut changes);
         comparison.applications(&mut changes);
-        comparison.queues(&old.resources, &new.resources, &mut changes);
+        let files = [&old.resources, &new.resources];
+        queues::compare(&comparison, files, &filters, &mut changes);
     }
     changes
 }
@@ -171,29 +177,6 @@ impl<'a> Comparison<'a> {
                     Change::compatible(new, changed_keys(old, new, &[]).unwrap_or_default())
                 }
             });
-        }
-    }
-
-    fn queues(&self, old: &Resources, new: &Resources, changes: &mut Vec<Change>) {
-        let vpn = &self.old.root().vpn;
-        let kept: HashSet<_> = new
-            .queues
-            .iter()
-            .filter(|it| it.vpn == *vpn)
-            .map(|it| &it.name)
-            .collect();
-        for queue in old
-            .queues
-            .iter()
-            .filter(|it| it.vpn == *vpn && !kept.contains(&it.name))
-        {
-            let breaks = Vec::from_iter(self.consumers_of(&queue.name));
-            changes.push(Change::new(
-                queue,
-                !breaks.is_empty(),
-                "it is removed",
-                breaks,
-            ));
         }
     }
 }

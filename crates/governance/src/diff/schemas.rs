@@ -110,7 +110,7 @@ fn between(old: &Value, new: &Value, path: &str) -> Effects {
                 .and_then(Value::as_f64)
                 .is_some_and(|it| Some(it) == b.and_then(Value::as_f64)) => {}
             "type" => {
-                let (a, b) = (types(a), types(b));
+                let (a, b) = (types_of(was), types_of(is));
                 found.extend(outside(&a, &b).map(|it| {
                     say(
                         Effect::Publishers,
@@ -237,11 +237,30 @@ fn missing(these: Option<&Value>, those: Option<&Value>) -> Option<String> {
         .find(|it| !those.contains(it))
 }
 
-fn types(keyword: Option<&Value>) -> Vec<&str> {
-    match keyword {
+/// Beside an enumeration, only the types of its values are allowed.
+fn types_of(schema: &Map<String, Value>) -> Vec<&str> {
+    let named = match schema.get("type") {
         None => TYPES.into(),
-        Some(Value::String(one)) => vec![one],
+        Some(Value::String(one)) => vec![&**one],
         list => items(list).iter().filter_map(Value::as_str).collect(),
+    };
+    match schema.get("enum") {
+        None => named,
+        values => (items(values).iter().map(type_of))
+            .filter(|it| outside(&[it], &named).is_none())
+            .collect(),
+    }
+}
+
+fn type_of(value: &Value) -> &'static str {
+    match value {
+        Value::Null => "null",
+        Value::Bool(_) => "boolean",
+        Value::Number(it) if it.as_f64().is_some_and(|it| it.fract() != 0.0) => "number",
+        Value::Number(_) => "integer",
+        Value::String(_) => "string",
+        Value::Array(_) => "array",
+        Value::Object(_) => "object",
     }
 }
 

@@ -118,6 +118,13 @@ fn add_dead(
             domain.prefix.filter().levels().count(),
         ),
     };
+    let fix = match levels
+        .iter()
+        .any(|it| matches!(it, Level::Literal("+" | "#")))
+    {
+        true => "write `*` for `+` and `>` for `#`, which are plain text in a native filter".into(),
+        false => fix,
+    };
     let place = Place {
         domain: Some(domain.name.clone()),
         ..place_of(it)

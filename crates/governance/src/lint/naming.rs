@@ -2,7 +2,7 @@
 
 use hashbrown::HashSet;
 use topicmesh_catalog::{Definition, Slot, part_at};
-use topicmesh_resource::Part;
+use topicmesh_resource::{Part, Version};
 
 use super::report::{Place, Report};
 use super::tense::is_past;
@@ -43,6 +43,7 @@ pub fn check<'a>(index: &Index<'a>, report: &mut Report<'a>) {
                 fix,
             );
         }
+        check_version(definition, report);
         check_verb(definition, report);
         check_order(definition, report);
     }
@@ -97,6 +98,23 @@ fn check_environments<'a>(
                 report,
             );
         }
+    }
+}
+
+fn check_version(definition: &Definition, report: &mut Report<'_>) {
+    let event = &definition.event;
+    if let Some(level) = event
+        .version_level()
+        .and_then(|at| event.topic.levels().nth(at))
+        && let Some((own, shown)) = event.major().zip(Version::Text(level.into()).major())
+        && own != shown
+    {
+        report.add(
+            "no-version",
+            Place::of_event(definition, &["version"]),
+            format!("it is version {own}, and its topic says {level}"),
+            "make them agree, or leave `version` out",
+        );
     }
 }
 

@@ -69,6 +69,45 @@ fn a_queue_that_changes_with_the_template_is_not_broken() {
 }
 
 #[test]
+fn a_queue_that_attracts_less_breaks_its_consumers() {
+    let old = catalog("", FILTERS);
+    for (to, expected) in [
+        ("", Some("stock")),
+        ("'orders/placed/v1/toronto/>'", Some("stock")),
+        ("'orders/placed/v1/ottawa/a*'", Some("stock")),
+        ("'orders/>', '!orders/*/*/*/1'", Some("stock")),
+        ("'orders/>'", None),
+        ("'orders/*/v1/ott*/*'", None),
+        ("'$event/placed?area=ottawa'", None),
+    ] {
+        let broken = after(&old, "'orders/placed/v1/ottawa/>'", to);
+        assert_eq!(broken.as_deref(), expected, "{to}");
+    }
+    let deprecated = catalog("state = 'deprecated'", FILTERS);
+    assert_eq!(after(&deprecated, "'orders/placed/v1/ottawa/>'", ""), None);
+}
+
+#[test]
+fn a_queue_that_is_edited_and_misses_a_reordering_is_broken() {
+    let old = catalog("", &[USERS, FILTERS].concat());
+    let new = old
+        .replace("{area}/{id}", "{id}/{area}")
+        .replace("v1/ottawa/>", "v1/ottawa/*");
+    assert_eq!(broken(&old, &new).unwrap(), "till own stock");
+}
+
+#[test]
+fn naming_the_type_of_an_enumeration_breaks_nobody() {
+    let old = catalog(r#"schema_content = '{"enum": ["a", "b"]}'"#, USERS);
+    assert_eq!(
+        after(&old, r#"{"enum"#, r#"{"type": "string", "enum"#),
+        None
+    );
+    let numbers = after(&old, r#"{"enum"#, r#"{"type": "number", "enum"#);
+    assert_eq!(numbers.unwrap(), "shop");
+}
+
+#[test]
 fn a_new_field_needs_a_default() {
     let old = catalog("", USERS);
     assert_eq!(after(&old, "{id}'", "{id}/{mode}'").unwrap(), "shop");

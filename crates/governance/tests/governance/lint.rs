@@ -389,3 +389,39 @@ fn domains_that_share_their_first_levels_overlap_only_where_they_meet() {
     let text = String::from_iter(domains.map(domain));
     marked("overlapping-domains", &text);
 }
+
+#[test]
+fn a_version_must_agree_with_its_topic() {
+    let lines = |version| {
+        let text = DOMAIN.to_string() + &event("a", "orders/placed/v1", version);
+        Vec::from_iter(found("no-version", &text).iter().map(|it| it.line))
+    };
+    assert_eq!(lines("version = 3"), [9]);
+    assert!(lines("version = '1.4.0'").is_empty());
+}
+
+#[test]
+fn mqtt_wildcards_in_a_dead_filter_are_pointed_out() {
+    let queue = "[[queue]]\nname = 'q'\nsubscriptions = ['orders/+/v1']";
+    let text = DOMAIN.to_string() + &event("a", "orders/placed/v1", queue);
+    assert!(found("dead-filter", &text)[0].fix.contains("`*` for `+`"));
+}
+
+#[test]
+fn a_dead_filter_is_found_among_many_patterns() {
+    let events = (0..3000).map(|at| {
+        let (topic, rules) = (
+            format!("orders/n{at}/{{id}}"),
+            format!("levels.id.pattern = '[a-z]+-{at}-[0-9]+'"),
+        );
+        event(&format!("e{at}"), &topic, &rules)
+    });
+    let filters = Vec::from_iter((0..=3000).map(|at| format!("orders/*/x-{at}-1")));
+    let queue = format!("[[application]]\nname = 'a'\nsubscribes = {filters:?}");
+    let dead = found(
+        "dead-filter",
+        &format!("{DOMAIN}{}{queue}", String::from_iter(events)),
+    );
+    assert_eq!(dead.len(), 1);
+    assert!(dead[0].reason.starts_with("orders/*/x-3000-1 "));
+}
