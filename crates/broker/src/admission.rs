@@ -37,14 +37,14 @@ pub fn admit<'a>(
     {
         return Err(Refusal::Properties);
     }
-    let judgement = match publisher.catalog() {
-        _ if message.topic.is_reserved() => match Reference::of(message.topic.as_str()) {
-            None => return admit_topic(message.topic, publisher).map(|()| None),
-            Some(reference) => address(&reference?, message, publisher, arena)?,
-        },
-        None => return admit_topic(message.topic, publisher).map(|()| None),
-        Some(catalog) => {
+    let reference = Some(message.topic).filter(|it| it.is_reserved());
+    let judgement = match reference.and_then(|it| Reference::of(it.as_str())) {
+        Some(reference) => address(&reference?, message, publisher, arena)?,
+        None => {
             admit_topic(message.topic, publisher)?;
+            let Some(catalog) = publisher.catalog() else {
+                return Ok(None);
+            };
             catalog.judge(message, publisher.publisher())
         }
     };

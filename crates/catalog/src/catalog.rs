@@ -1,5 +1,5 @@
 use hashbrown::HashMap;
-use topicmesh_resource::{Application, Domain, Event, Layout, Part, Root};
+use topicmesh_resource::{Application, Domain, Event, EventState, Layout, Part, Root};
 use topicmesh_topic::{EVENT_PREFIX, Filter, Topic};
 
 use crate::declarations::Declarations;
@@ -75,7 +75,14 @@ impl Catalog {
         }
         // The oldest in service, so that adding a version moves no client to it unasked.
         by_name.values_mut().for_each(|it| {
-            it.sort_by_key(|&at| (events[at].is_retired(), events[at].event.major()))
+            it.sort_by_key(|&at| {
+                let event = &events[at].event;
+                (
+                    events[at].is_retired(),
+                    event.state == EventState::Draft,
+                    event.major(),
+                )
+            })
         });
         let layouts = numbers
             .into_iter()
@@ -139,6 +146,7 @@ impl Catalog {
     }
 
     /// The event that a topic is, even if it is retired.
+    #[inline]
     pub fn identify(&self, topic: Topic<'_>) -> Option<&Definition> {
         let mut levels = Levels::empty();
         levels.split(topic);

@@ -22,7 +22,7 @@ pub struct Field {
     pub rules: LevelType,
     /// The position of the level that it is in.
     pub level: usize,
-    pattern: Option<Arc<Matcher>>,
+    pub(crate) pattern: Option<Arc<Matcher>>,
     many_values: HashSet<Box<str>>,
 }
 

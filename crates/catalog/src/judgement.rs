@@ -9,7 +9,6 @@ use topicmesh_topic::Topic;
 use crate::catalog::Catalog;
 use crate::definition::{Definition, Slot};
 use crate::field::Field;
-use crate::payload::Payload;
 use crate::tree::Levels;
 
 /// The names of whoever is publishing.
@@ -42,26 +41,16 @@ pub struct Breach {
 }
 
 impl Catalog {
-    /// Judges a message whose topic is not reserved.
+    /// Judges a message. One for an inbox or a queue always passes.
     #[inline]
     pub fn judge(&self, message: &Message<'_>, publisher: Publisher<'_>) -> Judgement {
-        let mut levels = Levels::empty();
-        levels.split(message.topic);
-        match self
-            .tree
-            .find(&levels, &self.events)
-            .map(|at| &self.events[at])
-        {
+        match self.identify(message.topic) {
+            None if message.topic.first_level() == "#P2P" => Judgement::default(),
             Some(definition) if definition.is_plain => Judgement {
                 layout: Some(definition.layout),
                 breach: None,
             },
-            Some(definition) => self.judge_event(
-                definition,
-                message,
-                &Payload::new(message.payload),
-                publisher,
-            ),
+            Some(definition) => self.judge_event(definition, message, publisher),
             None => {
                 let domain = self
                     .domains
@@ -129,7 +118,6 @@ impl Catalog {
         &self,
         definition: &Definition,
         message: &Message<'_>,
-        payload: &Payload<'_>,
         publisher: Publisher<'_>,
     ) -> Judgement {
         let layout = Some(definition.layout);
@@ -152,7 +140,7 @@ impl Catalog {
             (false, "it is retired".into())
         } else if let Some(why) = definition.impersonation(message.topic, publisher) {
             (false, why)
-        } else if let Some(Err(why)) = schema.map(|it| it.check(payload)) {
+        } else if let Some(Err(why)) = schema.map(|it| it.check(message.payload)) {
             (true, why)
         } else {
             return Judgement {

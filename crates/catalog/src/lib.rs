@@ -8,12 +8,14 @@ mod definition;
 mod domains;
 mod field;
 mod flaw;
+mod glance;
 mod judgement;
 mod naming;
 mod occurrence;
 mod pattern;
 mod payload;
 mod reference;
+mod supply;
 mod tree;
 
 pub use catalog::{Catalog, Interest};

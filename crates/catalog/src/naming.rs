@@ -5,7 +5,6 @@ use std::fmt::Display;
 
 use bumpalo::Bump;
 use bumpalo::collections::{String as BumpString, Vec as BumpVec};
-use serde_json::Value;
 use topicmesh_message::{Message, Property};
 use topicmesh_resource::{Piece, Supply};
 use topicmesh_topic::{Filter, Level, Topic};
@@ -14,8 +13,8 @@ use crate::catalog::Catalog;
 use crate::definition::{Definition, Slot};
 use crate::field::Field;
 use crate::judgement::{Judgement, Publisher};
-use crate::payload::Payload;
 use crate::reference::Reference;
+use crate::supply::supply;
 
 /// Why `$event/...` stands for no topic.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -65,14 +64,14 @@ impl Catalog {
         publisher: Publisher<'_>,
         arena: &'a Bump,
     ) -> Result<Judgement, Unresolved> {
-        let (definition, payload) = (self.find(reference)?, Payload::new(message.payload));
+        let definition = self.find(reference)?;
         if definition.is_retired() {
             return Err(definition.refusal("it is retired"));
         }
         let mut values = BumpVec::from_iter_in(definition.fields.iter().map(|_| None), arena);
         definition.read_query(reference, &mut values)?;
         for (field, value) in definition.fields.iter().zip(&mut values) {
-            let supplied = supply(field, value.take(), message, &payload, publisher)
+            let supplied = supply(field, value.take(), message, publisher)
                 .map_err(|why| definition.refusal(why))?;
             *value = Some(
                 definition
@@ -81,6 +80,15 @@ impl Catalog {
             );
         }
         message.topic = definition.fill(|at| values[at].as_deref().unwrap_or_default(), arena)?;
+        // Or a wider template would be a way round another event's rules.
+        if let Some(other) = self.identify(message.topic)
+            && other.event.name != definition.event.name
+        {
+            return Err(definition.refusal(format_args!(
+                "these values make a topic of event {}",
+                other.key
+            )));
+        }
         if let Some(content_type) = &definition.event.content_type
             && !message
                 .properties
@@ -92,7 +100,7 @@ impl Catalog {
                 BumpVec::from_iter_in(message.properties.iter().copied().chain([added]), arena)
                     .into_bump_slice();
         }
-        Ok(self.judge_event(definition, message, &payload, publisher))
+        Ok(self.judge_event(definition, message, publisher))
     }
 
     /// What a subscription by name asks for.
@@ -224,18 +232,20 @@ impl Definition {
 
     #[inline]
     fn check_value(&self, field: &Field, value: &str) -> Result<(), Unresolved> {
-        let shown = || &value[..value.floor_char_boundary(128)];
+        let refusal = |why: &dyn Display| match &field.rules.from {
+            // Monitors read refusals, and may have no right to payloads.
+            Some(Supply::Payload(pointer)) => self.refusal(format_args!(
+                "{{{}}}, the payload's field {pointer}, {why}",
+                field.name
+            )),
+            _ => {
+                let shown = &value[..value.floor_char_boundary(128)];
+                self.refusal(format_args!("{{{}}} is {shown:?}, which {why}", field.name))
+            }
+        };
         match field.objection(value) {
-            _ if value.bytes().any(|byte| byte == b'/') => Err(self.refusal(format_args!(
-                "{{{}}} is {:?}, which is more than one level",
-                field.name,
-                shown()
-            ))),
-            Some(why) => Err(self.refusal(format_args!(
-                "{{{}}} is {:?}, which {why}",
-                field.name,
-                shown()
-            ))),
+            _ if value.bytes().any(|byte| byte == b'/') => Err(refusal(&"is more than one level")),
+            Some(why) => Err(refusal(&why)),
             None => Ok(()),
         }
     }
@@ -289,59 +299,5 @@ impl Definition {
     #[cold]
     fn refusal(&self, why: impl Display) -> Unresolved {
         Unresolved::invalid(format_args!("event {}: {why}", self.key))
-    }
-}
-
-/// A field's value. What the publisher's name or the payload says is binding, so the query may only agree.
-#[inline]
-fn supply<'a>(
-    field: &'a Field,
-    given: Option<Cow<'a, str>>,
-    message: &Message<'a>,
-    payload: &'a Payload<'_>,
-    publisher: Publisher<'a>,
-) -> Result<Cow<'a, str>, String> {
-    let (name, rules) = (&*field.name, &field.rules);
-    let found = match (publisher.name_for(field), &rules.from) {
-        (Some((own, what)), _) => Some(
-            own.ok_or_else(|| format!("{{{name}}} is the publisher's {what}, and it has none"))?
-                .into(),
-        ),
-        (_, Some(Supply::Payload(pointer))) if !message.payload.is_empty() => {
-            match payload.json()?.pointer(pointer) {
-                Some(Value::String(text)) => Some(Cow::from(text)),
-                Some(value @ (Value::Number(_) | Value::Bool(_))) => Some(value.to_string().into()),
-                None | Some(Value::Null) => None,
-                Some(_) => {
-                    return Err(format!(
-                        "{{{name}}} comes from the payload's field {pointer}, which is not text or a number"
-                    ));
-                }
-            }
-        }
-        _ => None,
-    };
-    let property = match &rules.from {
-        Some(Supply::Property(other)) => other,
-        _ => name,
-    };
-    let otherwise = || {
-        let sent = message.properties.iter().find_map(|&it| match it {
-            Property::User(key, text) if key == property => Some(text.into()),
-            Property::Typed(key, value) if key == property => Some(value.to_string().into()),
-            _ => None,
-        });
-        sent.or(rules
-            .default
-            .as_ref()
-            .or(rules.values.first().filter(|_| rules.values.len() == 1))
-            .map(Cow::from))
-    };
-    match (found, given) {
-        (Some(found), Some(given)) if found != given => Err(format!("{{{name}}} comes from {}, and the query gives another value", rules.from.as_ref().map(Supply::to_string).unwrap_or_default())),
-        (found, given) => found.or(given).or_else(otherwise).ok_or_else(|| match &rules.from {
-            Some(Supply::Payload(pointer)) => format!("{{{name}}} has no value; the payload needs the field {pointer}"),
-            _ => format!("{{{name}}} has no value; add `{name}=` to the query, or the property {property}"),
-        }),
     }
 }

@@ -1,6 +1,7 @@
 //! A field's regular expression, with a short cut for the kind that fields usually have.
 
 use std::iter;
+use std::sync::Arc;
 
 use regex::{Regex, RegexBuilder};
 use regex_syntax::hir::{Class, Hir, HirKind, Look};
@@ -13,15 +14,15 @@ const POSITIONS: usize = 64;
 #[derive(Debug)]
 pub(crate) struct Matcher {
     regex: Regex,
-    outline: Option<Outline>,
+    pub outline: Option<Arc<Outline>>,
 }
 
 /// Some of what a pattern such as `cust[0-9]+` matches: the ASCII characters that each position
 /// may have. Nothing here waits on the byte before, as an automaton must.
 #[derive(Debug)]
-struct Outline {
+pub(crate) struct Outline {
     /// For each character, a bit for each position that allows it.
-    positions: Box<[u64; 256]>,
+    positions: [u64; 256],
     /// A bit for each length.
     lengths: u64,
 }
@@ -35,14 +36,18 @@ impl Matcher {
             regex: regex.map_err(|it| it.to_string())?,
             outline: regex_syntax::parse(pattern)
                 .ok()
-                .and_then(|it| Outline::of(&it)),
+                .and_then(|it| Outline::of(&it))
+                .map(Arc::new),
         })
     }
 
     /// Whether it matches all of a value.
     #[inline]
     pub fn matches(&self, value: &str) -> bool {
-        self.outline.as_ref().is_some_and(|it| it.fits(value)) || self.regex.is_match(value)
+        self.outline
+            .as_ref()
+            .is_some_and(|it| it.fits(value.as_bytes()))
+            || self.regex.is_match(value)
     }
 }
 
@@ -76,7 +81,7 @@ impl Outline {
             }
             shortest = sets.len();
         }
-        let mut positions = Box::new([0; 256]);
+        let mut positions = [0; 256];
         for (at, set) in sets.iter().enumerate().take(POSITIONS) {
             (0..128)
                 .filter(|byte| set >> byte & 1 == 1)
@@ -89,12 +94,14 @@ impl Outline {
     }
 
     #[inline]
-    fn fits(&self, value: &str) -> bool {
-        let allowed = value.bytes().take(POSITIONS).enumerate();
-        let allowed = allowed.fold(1, |all, (at, byte)| {
-            all & self.positions[usize::from(byte)] >> at
+    pub fn fits(&self, value: &[u8]) -> bool {
+        if value.len() >= POSITIONS {
+            return false;
+        }
+        let barred = value.iter().fold((0, 1), |(barred, at), &byte| {
+            (barred | at & !self.positions[usize::from(byte)], at << 1)
         });
-        value.len() < POSITIONS && allowed & self.lengths >> value.len() == 1
+        barred.0 == 0 && self.lengths >> value.len() & 1 == 1
     }
 }
 
@@ -145,7 +152,7 @@ mod tests {
                     (0..random.usize(..5)).flat_map(|_| random.choice(['a', 'b', '1', 'é'])),
                 );
                 let value = value.repeat(if random.u8(..8) == 0 { 32 } else { 1 });
-                let fits = outline.as_ref().is_some_and(|it| it.fits(&value));
+                let fits = outline.as_ref().is_some_and(|it| it.fits(value.as_bytes()));
                 assert!(!fits || regex.is_match(&value), "{pattern} {value}");
                 taken += usize::from(fits);
             }

@@ -6,6 +6,7 @@ use topicmesh_topic::{MAX_LEVELS, Topic};
 
 use crate::definition::{Definition, Slot};
 use crate::field::is_same;
+use crate::glance::Glance;
 
 /// Up to this many edges are searched in turn, which is quicker than hashing.
 const FEW_EDGES: usize = 6;
@@ -34,7 +35,7 @@ struct Node {
 struct Leaf {
     event: u32,
     /// The levels that have rules.
-    checked: Vec<u8>,
+    checked: Vec<(usize, Glance)>,
 }
 
 /// A topic's levels, split once.
@@ -84,6 +85,16 @@ impl<'a> Levels<'a> {
     #[inline]
     pub fn get(&self, at: usize) -> &'a str {
         &self.text[self.start(at)..self.ends[at].into()]
+    }
+
+    /// The topic's bytes from a level on, and how many are that level's.
+    #[inline]
+    pub fn onward(&self, at: usize) -> (&'a [u8], usize) {
+        let start = self.start(at);
+        (
+            &self.text.as_bytes()[start..],
+            usize::from(self.ends[at]) - start,
+        )
     }
 
     #[inline]
@@ -164,9 +175,10 @@ impl Tree {
             };
         }
         let passes = |leaf: &&Leaf| {
-            leaf.checked
-                .iter()
-                .all(|&at| events[leaf.event as usize].takes_at(at.into(), levels.get(at.into())))
+            leaf.checked.iter().all(|(at, glance)| {
+                glance.passes(levels, *at)
+                    || events[leaf.event as usize].takes_at(*at, levels.get(*at))
+            })
         };
         self.nodes[node as usize]
             .leaves
@@ -185,7 +197,7 @@ impl Tree {
                 _ => {
                     checked.extend(
                         (!matches!(*slot, Slot::Field(it) if definition.fields[it].is_open()))
-                            .then_some(at as u8),
+                            .then(|| (at, Glance::at(definition, at))),
                     );
                     here.any = if here.any == 0 { new } else { here.any };
                     here.any

@@ -5,7 +5,7 @@ use std::num::NonZeroU16;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use topicmesh_message::{Message, Mode};
+use topicmesh_message::{Message, Mode, Property};
 use topicmesh_mqtt::Receipt;
 use topicmesh_spool::{
     Command, Consumers, Delivery, Exchange, FlowId, MessageId, Millis, Outcome, QueueId, Stored,
@@ -221,8 +221,17 @@ impl Consumers for Takers<'_, '_> {
         } else {
             0
         };
-        let mut message = Stored::decode(arena.alloc_slice_copy(delivery.body))?
-            .message(failures, self.now, arena)?;
+        let stored = Stored::decode(arena.alloc_slice_copy(delivery.body))?;
+        let mut message = stored.message(failures, self.now, arena)?;
+        // Whoever reads dead events may know them only by name.
+        if stored.header.dead.is_some()
+            && message
+                .properties
+                .iter()
+                .any(|it| matches!(it, Property::Event(_)))
+        {
+            client.clearance.begin_labelling();
+        }
         let (mut resent, mut is_stored) = (None, false);
         self.ids.clear();
         let mode = match *role {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use hashbrown::HashSet;
 use topicmesh_catalog::Catalog;
-use topicmesh_message::Message;
+use topicmesh_message::{Message, VpnId};
 use topicmesh_spool::QueueId;
 use topicmesh_topic::{Filter, Subscription};
 
@@ -60,6 +60,11 @@ impl Routes {
             found.push((filter, holder, is_managed));
         }
         found
+    }
+
+    /// The text of each of a VPN's subscriptions by name.
+    pub fn names(&self, vpn: VpnId) -> Vec<String> {
+        self.index(vpn).names().map(Into::into).collect()
     }
 
     /// The shares that a client has joined at QoS 0.

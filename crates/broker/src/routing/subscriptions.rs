@@ -109,6 +109,11 @@ impl<K: Copy + Eq + Hash> Subscriptions<K> {
         self.by_name > 0
     }
 
+    /// The text of every subscription by name.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.held.keys().flat_map(|&holder| self.names_of(holder))
+    }
+
     /// The text of each of a holder's subscriptions by name.
     pub fn names_of(&self, holder: K) -> impl Iterator<Item = &str> {
         self.held

@@ -25,6 +25,7 @@ fn each_flaw_has_its_rule() {
             "overlapping-domains",
         ),
         (schema("{"), "bad-schema"),
+        (schema(r#"{"pattern": "(?=a)"}"#), "bad-schema"),
         (schema(r##"{"$ref": "#/missing"}"##), "bad-schema"),
         (schema(r#"{"$ref": "other.json"}"#), "bad-schema"),
         (

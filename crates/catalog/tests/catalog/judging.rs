@@ -1,5 +1,6 @@
 //! Which messages are events.
 
+use serde_json::json;
 use topicmesh_resource::Enforcement;
 use topicmesh_topic::Topic;
 
@@ -10,7 +11,13 @@ fn each_type_of_level_takes_its_values_and_no_others() {
     let uuid = "123e4567-e89b-12d3-a456-426614174000";
     for (rules, good, bad) in [
         ("{}", &["a", "*", "é"][..], &[""][..]),
-        ("{ values = ['a', 'bc'] }", &["a", "bc"], &["A", "b"]),
+        ("{ values = ['a', 'bc'] }", &["a", "bc"], &["A", "b", "bcd"]),
+        (
+            "{ pattern = 'b\\d+', max_length = 3 }",
+            &["b1", "b12", "b٣"],
+            &["b", "a1", "b123", "b1x"],
+        ),
+        ("{ max_length = 2 }", &["ab", "éé"], &["abc"]),
         ("{ pattern = 'a|b[0-9]' }", &["a", "b1"], &["ab1", "b12"]),
         (
             "{ min_length = 2, max_length = 3 }",
@@ -35,9 +42,18 @@ fn each_type_of_level_takes_its_values_and_no_others() {
             &[&uuid[1..], &uuid.replace('e', "g")],
         ),
     ] {
-        let catalog = catalog(&sold("shop/sold/v1/{it}", &format!("levels.it = {rules}")));
-        let is_taken =
-            |value: &&str| breach(&catalog, &format!("shop/sold/v1/{value}"), "").is_none();
+        let catalog = catalog(&sold(
+            "shop/{it}/a-level-of-some-length",
+            &format!("levels.it = {rules}"),
+        ));
+        let is_taken = |value: &&str| {
+            breach(
+                &catalog,
+                &format!("shop/{value}/a-level-of-some-length"),
+                "",
+            )
+            .is_none()
+        };
         assert!(
             good.iter().all(is_taken) && !bad.iter().any(is_taken),
             "{rules}"
@@ -83,6 +99,8 @@ fn the_innermost_domain_decides_and_the_root_has_the_rest() {
         [[domain]]\nname = 'shop'\nowner = 'a'\nprefix = 'shop'\ndelegates = ['lab']\nenforce = 'warn'
         [[domain]]\nname = 'lab'\nowner = 'b'\nprefix = 'shop/lab'\nenforce = 'off'",
     );
+    let is_refused = |topic| breach(&catalog, topic, "").is_some();
+    assert_eq!(["$events/x", "#P2P/QUE/q"].map(is_refused), [true, false]);
     let verdicts =
         ["shop/lab/x", "shop/x", "x"].map(|it| breach(&catalog, it, "").map(|it| it.enforcement));
     assert_eq!(
@@ -129,5 +147,33 @@ fn a_schema_that_refers_to_itself_comes_to_an_end() {
             (vec![], None),
             "{schema}"
         );
+    }
+}
+
+#[test]
+fn no_payload_makes_a_check_or_its_report_large() {
+    let step = |op| json!({"type": "object", "properties": {"op": {"const": op}, "arg": {"$ref": "#"}}, "additionalProperties": false});
+    let schema = json!({"anyOf": [step("neg"), step("not"), step("abs"), {"type": "number"}]});
+    let expressions = catalog(&sold("shop/sold", &format!("schema_content = '{schema}'")));
+    let nested = |innermost| r#"{"op": "abs", "arg": "#.repeat(40) + innermost + &"}".repeat(40);
+    assert_eq!(breach(&expressions, "shop/sold", &nested("1")), None);
+    let closed = catalog(&sold(
+        "shop/sold",
+        r#"schema_content = '{"properties": {"a": {}}, "additionalProperties": false}'"#,
+    ));
+    for (catalog, payload, words) in [
+        (&expressions, nested("null"), "too large or deep"),
+        (
+            &closed,
+            format!(r#"{{"{}": 1}}"#, "k".repeat(100_000)),
+            "kkk",
+        ),
+        (&closed, " ".repeat(1 << 20) + "{}", "the most that is read"),
+    ] {
+        let why = breach(catalog, "shop/sold", &payload)
+            .unwrap()
+            .reason
+            .unwrap();
+        assert!(why.contains(words) && why.len() < 600, "{why}");
     }
 }

@@ -61,3 +61,46 @@ fn a_subscription_has_the_narrowest_filter() {
         assert_eq!(named.unwrap().filter.as_str(), filter);
     }
 }
+
+fn topic_of(catalog: &Catalog, name: &str, payload: &str) -> Result<String, String> {
+    let (arena, reference) = (Bump::new(), Reference::parse(name).unwrap());
+    let mut sent = message(name, payload);
+    let judged = catalog.address(&reference, &mut sent, Publisher::default(), &arena);
+    judged
+        .map(|_| sent.topic.to_string())
+        .map_err(|it| it.to_string())
+}
+
+#[test]
+fn a_value_from_the_payload_keeps_its_spelling_and_is_never_quoted() {
+    let catalog = catalog(&sold("shop/{n}", "levels.n.from = 'payload:/a~1b/1'"));
+    let topic = |value: &str| topic_of(&catalog, "sold", &format!(r#" {{"a/b": [0, {value} ]}}"#));
+    for number in ["12345678901234567890123", "45.50", "0.000001", "true"] {
+        assert_eq!(topic(number), Ok(format!("shop/{number}")));
+    }
+    assert_eq!(topic(r#""\u00e9""#).unwrap(), "shop/é");
+    for (value, words) in [
+        (r#""s3cret/""#, "more than one level"),
+        ("null", "no value"),
+        ("[]", "not text"),
+    ] {
+        let why = topic(value).unwrap_err();
+        assert!(why.contains(words) && !why.contains("s3cret"), "{why}");
+    }
+}
+
+#[test]
+fn a_name_is_no_way_to_another_events_topic() {
+    let other = "[[event]]\nname = 'paid'\ndomain = 'shop'\ntopic = 'shop/paid'";
+    let why = topic_of(&catalog(&sold("shop/{x}", other)), "sold?x=paid", "").unwrap_err();
+    assert!(why.contains("a topic of event paid"), "{why}");
+}
+
+#[test]
+fn a_bare_name_means_a_draft_only_if_nothing_is_released() {
+    let released = "state = 'draft'\n[[event]]\nname = 'sold'\ndomain = 'shop'\ntopic = 'shop/v2'";
+    assert_eq!(
+        topic_of(&catalog(&sold("shop/v1", released)), "sold", "").unwrap(),
+        "shop/v2"
+    );
+}

@@ -61,6 +61,8 @@ impl Admin {
                 Err(Refusal::OffSchema(_)) => Ok(()),
                 admitted => admitted.map(drop),
             };
+            let lead =
+                (message.topic != topic).then(|| format!("it stands for {}, and ", message.topic));
             let topic = message.topic;
             let addressed = topic
                 .queue_name()
@@ -81,7 +83,8 @@ impl Admin {
             Ok(Ok(Explanation {
                 vpn: vpn_name,
                 allowed: refusal.is_none(),
-                rule: refusal.map_or_else(|| rights.publish_rule(topic), |it| it.to_string()),
+                rule: lead.unwrap_or_default()
+                    + &refusal.map_or_else(|| rights.publish_rule(topic), |it| it.to_string()),
                 receivers,
                 omitted,
             }))

@@ -12,7 +12,7 @@ use topicmesh_spool::{Command, MessageId, Queue, QueueId};
 use topicmesh_topic::Subscription;
 
 use super::{Admin, AdminError, Result};
-use crate::admission::admit_filter;
+use crate::admission::{admit_filter, topics_of};
 use crate::ending::Ending;
 use crate::guaranteed::engine::{Engine, ROUND_BUDGET, Round};
 use crate::refusal::Refusal;
@@ -98,6 +98,7 @@ impl Admin {
             )?;
         }
         let vpn = self.vpn()?;
+        topics_of(&subscription.filter, vpn.catalog.as_deref()).map_err(Refusal::from)?;
         let deed = format!("add the subscription {subscription} to queue {name:?}");
         self.change_queue(name, deed, move |admin, queue| {
             let added = by.map(|by| UserSubscription {
@@ -303,7 +304,7 @@ impl Admin {
             ..Resources::default()
         };
         Ok(match engine.plan(&wanted, Manner::default()) {
-            Ok(plan) => self.carry_out(plan, engine, round)?.map(|()| queue),
+            Ok((plan, _)) => self.carry_out(plan, engine, round)?.map(|()| queue),
             Err(error) => Err(error),
         })
     }

@@ -30,7 +30,7 @@ impl Admin {
         self.hash_passwords(&mut wanted).await?;
         self.run(move |admin, engine, round| {
             let scope = admin.rights.scope();
-            let plan = match engine.plan(
+            let (plan, stranded) = match engine.plan(
                 &wanted,
                 Manner {
                     source,
@@ -44,6 +44,7 @@ impl Admin {
             let queues = queues_concerned(&wanted, &engine.existing(), &plan);
             let mut warnings = warnings(&plan.definitions, &queues, scope);
             warnings.extend(plan.definitions.webhook_warnings(scope));
+            warnings.extend(stranded);
             let applied = Applied {
                 changes: plan.changes.clone(),
                 warnings,
@@ -261,10 +262,15 @@ impl Engine {
         existing
     }
 
-    pub(super) fn plan(&self, wanted: &Resources, manner: Manner<'_>) -> Result<Plan> {
+    /// The plan comes with its warnings about subscriptions by name.
+    pub(super) fn plan(
+        &self,
+        wanted: &Resources,
+        manner: Manner<'_>,
+    ) -> Result<(Plan, Vec<String>)> {
         let (existing, state) = (self.existing(), &self.leader.state);
         let plan = resource::plan(&existing, wanted, manner)?;
-        self.check_catalogs(&existing, &plan)?;
+        let warnings = self.check_catalogs((wanted, manner.source), &existing, &plan)?;
         let is_taken = |queue: &&resource::Queue| {
             let vpn = state.definitions().vpn_id(&queue.vpn);
             let namesake = vpn.and_then(|vpn| state.queue(state.queue_named(vpn, &queue.name)?));
@@ -272,7 +278,7 @@ impl Engine {
         };
         match plan.put.iter().map(|(queue, _)| queue).find(is_taken) {
             Some(taken) => Err(AdminError::Exists(taken.name.clone())),
-            None => Ok(plan),
+            None => Ok((plan, warnings)),
         }
     }
 }

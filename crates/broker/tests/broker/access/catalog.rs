@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 use topicmesh_amqp::fault::{INVALID_FIELD, NOT_FOUND};
 use topicmesh_mqtt::{Connect, Packet, Property, Publish, QoS, Reason};
+use topicmesh_resource::Source;
 
 use super::{login, user};
 use crate::amqp::{Hello, text};
@@ -176,4 +177,33 @@ fn a_change_that_breaks_the_catalog_or_a_queue_is_refused_whole() {
     }
     node.client().persist("orders/placed/v1/ottawa/7", "");
     assert_eq!(node.queue("q").unwrap().messages, 1);
+}
+
+#[test]
+fn no_client_and_no_leftover_queue_holds_up_a_change() {
+    let node = Node::with(shop(json!({}), &[placed(TEMPLATE)]));
+    let queue = json!({"name": "q", "owner": "ann", "subscriptions": ["$event/placed?store=7"]});
+    node.apply(json!({"user": [user("ann", json!({}))], "queue": [queue]}))
+        .unwrap();
+    assert!(node.subscribe_queue("ann", "q", "!$event/typo").is_err());
+    node.subscribe_queue("ann", "q", "$event/placed?area=oslo")
+        .unwrap();
+    node.leave_session("ann", "$event/placed?area=rome");
+    for (topic, source, words) in [
+        (
+            "orders/placed/v1/{city}/{store}",
+            Source::Api,
+            "2 of the present",
+        ),
+        ("orders/placed/v1/{city}", Source::File, "3 of the present"),
+    ] {
+        let change = json!({"event": [{"name": "placed", "domain": "orders", "topic": topic}]});
+        let (admin, change) = (node.broker.admin(), serde_json::from_value(change).unwrap());
+        let applied = node
+            .runtime
+            .block_on(admin.apply(change, source, false, false));
+        let warnings = applied.unwrap().warnings;
+        assert!(warnings.iter().any(|it| it.contains(words)), "{warnings:?}");
+    }
+    node.apply(json!({"queue": [{"name": "other"}]})).unwrap();
 }

@@ -6,7 +6,7 @@ use topicmesh_amqp::field::Built;
 use topicmesh_message::Scalar;
 use topicmesh_mqtt::QoS::{AtLeastOnce, AtMostOnce};
 use topicmesh_mqtt::extension::{CONFLATE, EVENT, REPLAY};
-use topicmesh_mqtt::{Connect, Packet, Property, Publish, Reason};
+use topicmesh_mqtt::{AckKind, Connect, Packet, Property, Publish, Reason};
 
 use super::catalog::{TEMPLATE, placed, shop};
 use super::{DENIED, WITH_WILL, all_but, only};
@@ -291,4 +291,20 @@ fn amqp_gets_the_fields_beside_its_publishers_own_properties() {
         );
         assert_eq!(properties.get("crates").is_some(), body == "full");
     }
+}
+
+#[test]
+fn dead_events_have_their_fields() {
+    let node = Node::with(catalog());
+    let queue =
+        json!({"name": "q", "subscriptions": ["$event/placed"], "dead_message_queue": "dead"});
+    node.apply(json!({"queue": [queue, {"name": "dead"}]}))
+        .unwrap();
+    place(&node, &["oslo/7"]);
+    let (mut consumer, mut undertaker) = (node.client(), node.client());
+    consumer.subscribe_at("$queue/q", AtLeastOnce);
+    let id = consumer.message().id.unwrap();
+    consumer.send_ack(AckKind::PubAck, id, Reason::PAYLOAD_FORMAT_INVALID);
+    undertaker.subscribe_at("$queue/dead", AtLeastOnce);
+    assert_eq!(places(&undertaker.take(1)), ["oslo/7"]);
 }
