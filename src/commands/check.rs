@@ -2,6 +2,7 @@ use std::path::PathBuf;
 
 use miette::{IntoDiagnostic, WrapErr};
 use topicmesh_access::warnings;
+use topicmesh_catalog::check_subscription;
 use topicmesh_resource::{DEFAULT_VPN, Existing, Manner, plan};
 
 use super::catalog::file::compile;
@@ -29,7 +30,15 @@ impl Check {
         let plan = plan(&Existing::default(), &resources, Manner::default())
             .into_diagnostic()
             .wrap_err_with(|| format!("{file} is not valid"))?;
-        compile(&self.file, &resources)?;
+        let catalogs = compile(&self.file, &resources)?;
+        for queue in &resources.queues {
+            let catalog = catalogs.iter().find(|it| it.root().vpn == queue.vpn);
+            let mut subscriptions = queue.subscriptions.iter();
+            subscriptions
+                .try_for_each(|it| check_subscription(queue, it, catalog))
+                .into_diagnostic()
+                .wrap_err_with(|| format!("{file} is not valid"))?;
+        }
         let mut warnings = warnings(&plan.definitions, &resources.queues, None);
         warnings.extend(plan.definitions.webhook_warnings(None));
         if let Some(name) = &settings.openness.acl

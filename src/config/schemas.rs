@@ -49,9 +49,7 @@ fn load(path: &Path, is_yaml: bool, event: &str) -> miette::Result<String> {
     if !is_yaml {
         return Ok(text);
     }
-    // YAML 1.1's other booleans would turn the country NO into false.
-    let options = serde_saphyr::options! { strict_booleans: true, with_snippet: false };
-    let schema = serde_saphyr::from_str_with_options::<serde_json::Value>(&text, options);
+    let schema = topicmesh_asyncapi::read_yaml(text.as_bytes());
     schema.map(|it| it.to_string()).map_err(|error| {
         miette!(
             help = "write one YAML document, at most 64 deep, with `$ref` for what repeats",

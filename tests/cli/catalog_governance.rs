@@ -6,6 +6,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 use crate::process::{Broker, Outcome, Process, topicmesh};
+use crate::site::Site;
 
 const EXAMPLES: [&str; 4] = ["beer", "sap", "trading", "vehicles"];
 const CATALOG: &str = "[[domain]]\nname = 'a'\nowner = 'a'\nprefix = 'a'
@@ -128,4 +129,14 @@ fn bad_schemas_are_refused_with_their_place() {
     ] {
         run(&["check", &with_schema(&folder, name, &schema)]).failed_saying(&[name, place]);
     }
+}
+
+#[test]
+fn check_refuses_a_queue_that_names_no_event() {
+    let site = Site::new();
+    site.write(
+        "q.toml",
+        "[[queue]]\nname = 'q'\nsubscriptions = ['$event/parked']",
+    );
+    site.run(&["check", "q.toml"]).failed_saying(&["parked"]);
 }

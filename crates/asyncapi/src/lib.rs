@@ -22,7 +22,7 @@ mod tables;
 pub use export::{Export, Unexportable, export};
 pub use import::{Import, import};
 pub use report::{Note, Place, Refusal};
-pub use syntax::MAX_BYTES;
+pub use syntax::{MAX_BYTES, read_yaml};
 
 /// The extension that holds what AsyncAPI has no field for.
 const EXTENSION: &str = "x-topicmesh";

@@ -22,6 +22,21 @@ pub(crate) enum Tree {
     Map(Vec<(Spanned<String>, Tree)>),
 }
 
+/// Reads JSON or YAML that is no AsyncAPI document, such as a schema, within the same limits.
+pub fn read_yaml(bytes: &[u8]) -> Result<Value, Refusal> {
+    fn plain(tree: Tree) -> Value {
+        match tree {
+            Tree::Scalar(value) => value,
+            Tree::List(items) => items.into_iter().map(|it| plain(it.value)).collect(),
+            Tree::Map(entries) => entries
+                .into_iter()
+                .map(|(key, it)| (key.value, plain(it)))
+                .collect(),
+        }
+    }
+    parse(bytes).map(plain)
+}
+
 pub(crate) fn parse(bytes: &[u8]) -> Result<Tree, Refusal> {
     if bytes.len() > MAX_BYTES {
         let why = format!("the file is larger than {} MiB; split it", MAX_BYTES >> 20);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use bumpalo::Bump;
 use topicmesh_access::{Reach, Rights};
-use topicmesh_catalog::{Breach, Catalog, Judgement, Publisher, Reference, Unresolved};
+use topicmesh_catalog::{Breach, Catalog, Judgement, Publisher, Reference, Unresolved, topics_of};
 use topicmesh_message::{MAX_PROPERTIES, Message, Origin, Property, VpnId};
 use topicmesh_resource::{DEAD_MESSAGE_QUEUE, Enforcement, Role};
 use topicmesh_topic::{Filter, MQTT_QUEUE_PREFIX, Subscription, Topic};
@@ -211,20 +211,6 @@ pub fn admit_filter(subscription: &Subscription<'_>, rights: &Rights) -> Result<
     rights
         .admit_subscription(subscription)
         .map_err(Refusal::SubscriptionBarred)
-}
-
-/// The filter itself, or if it names an event, what it stands for now.
-pub fn topics_of<'a>(
-    filter: &Filter<'a>,
-    catalog: Option<&Catalog>,
-) -> Result<Filter<'a>, Unresolved> {
-    match Reference::of(filter.as_str()).transpose()? {
-        None => Ok(filter.clone()),
-        Some(reference) => Ok(catalog
-            .ok_or_else(|| Unresolved::unknown(&reference))?
-            .select(&reference)?
-            .filter),
-    }
 }
 
 fn space(text: &str) -> Filter<'_> {

@@ -24,7 +24,7 @@ pub use definition::{Definition, Slot, part_at};
 pub use field::{Field, is_of_kind};
 pub use flaw::Flaw;
 pub use judgement::{Breach, Judgement, Publisher};
-pub use naming::{Named, Unresolved};
+pub use naming::{Named, Unresolved, check_subscription, topics_of};
 pub use occurrence::Occurrence;
 pub use reference::Reference;
 pub use topicmesh_topic::EVENT_PREFIX;

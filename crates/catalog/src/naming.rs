@@ -6,7 +6,7 @@ use std::fmt::Display;
 use bumpalo::Bump;
 use bumpalo::collections::{String as BumpString, Vec as BumpVec};
 use topicmesh_message::{Message, Property};
-use topicmesh_resource::{Piece, Supply};
+use topicmesh_resource::{Invalid, Piece, Queue, QueueSubscription, Supply};
 use topicmesh_topic::{Filter, Level, Topic};
 
 use crate::catalog::Catalog;
@@ -168,6 +168,34 @@ impl Named {
         let mut wanted = self.values.iter().filter(|it| it.0 == field);
         wanted.all(|it| is_wanted(value, &it.1))
     }
+}
+
+/// The filter itself, or if it names an event, what it stands for now.
+pub fn topics_of<'a>(
+    filter: &Filter<'a>,
+    catalog: Option<&Catalog>,
+) -> Result<Filter<'a>, Unresolved> {
+    match Reference::of(filter.as_str()).transpose()? {
+        None => Ok(filter.clone()),
+        Some(reference) => Ok(catalog
+            .ok_or_else(|| Unresolved::unknown(&reference))?
+            .select(&reference)?
+            .filter),
+    }
+}
+
+/// Refuses a queue's subscription that names nothing in the catalog of its VPN.
+pub fn check_subscription(
+    queue: &Queue,
+    subscription: &QueueSubscription,
+    catalog: Option<&Catalog>,
+) -> Result<(), Invalid> {
+    topics_of(&subscription.filter, catalog).map(drop).map_err(|why| {
+        Invalid::Catalog(format!(
+            "queue {:?} subscribes to {subscription}, but {why}; change that subscription, or the catalog",
+            queue.name
+        ))
+    })
 }
 
 pub(crate) fn is_wanted(value: &str, wanted: &str) -> bool {

@@ -4,7 +4,7 @@ use std::io;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
-use topicmesh_catalog::Reference;
+use topicmesh_catalog::{Reference, topics_of};
 use topicmesh_message::Mode;
 use topicmesh_mqtt::RetainHandling;
 use topicmesh_resource::Since;
@@ -13,7 +13,6 @@ use topicmesh_topic::{Filter, Subscription};
 
 use super::catch_up::{CatchUp, Sequel};
 use super::engine::Engine;
-use crate::admission::topics_of;
 use crate::clearance::is_notice;
 use crate::client::Client;
 use crate::mqtt::{Target, Wish};

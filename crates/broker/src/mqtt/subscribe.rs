@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use parking_lot::RwLockWriteGuard;
 use topicmesh_access::Rights;
+use topicmesh_catalog::topics_of;
 use topicmesh_mqtt::{
     Filters, Packet, Properties, Property, QoS, Reason, SubAck, SubscribeOptions, Violation,
     extension,
@@ -17,7 +18,7 @@ use topicmesh_topic::{EVENT_PREFIX, Filter, MQTT_QUEUE_PREFIX, Subscription};
 use super::reasons;
 use super::session::Session;
 use super::wish::{Target, Wish};
-use crate::admission::{admit_subscription, topics_of};
+use crate::admission::admit_subscription;
 use crate::clearance::REPLY_TO;
 use crate::client::Client;
 use crate::conflation::Pace;

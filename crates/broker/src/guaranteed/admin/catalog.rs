@@ -3,11 +3,10 @@
 use std::sync::Arc;
 
 use hashbrown::{HashMap, HashSet};
-use topicmesh_catalog::{Catalog, Declarations};
+use topicmesh_catalog::{Catalog, Declarations, check_subscription, topics_of};
 use topicmesh_resource::{Existing, Invalid, Plan, Resources, Source};
 use topicmesh_topic::Filter;
 
-use crate::admission::topics_of;
 use crate::guaranteed::engine::Engine;
 
 impl Engine {
@@ -35,13 +34,8 @@ impl Engine {
             .chain(kept.map(|it| (it, true)))
         {
             for subscription in &queue.subscriptions {
-                if let Err(why) = topics_of(&subscription.filter, after(&queue.vpn))
-                    && (!is_kept || topics_of(&subscription.filter, before(&queue.vpn)).is_ok())
-                {
-                    return Err(Invalid::Catalog(format!(
-                        "queue {:?} subscribes to {subscription}, but {why}; change that subscription, or the catalog",
-                        queue.name
-                    )));
+                if !is_kept || topics_of(&subscription.filter, before(&queue.vpn)).is_ok() {
+                    check_subscription(queue, subscription, after(&queue.vpn))?;
                 }
             }
         }

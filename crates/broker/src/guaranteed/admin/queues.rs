@@ -3,6 +3,7 @@
 use std::io;
 use std::sync::Arc;
 
+use topicmesh_catalog::topics_of;
 use topicmesh_resource::{
     self as resource, DEFAULT_VPN, Manner, Page, Permission, QueueKind, QueueStatus,
     QueueSubscription, QueuedMessage, Redriven, Resources, Role, UserSubscription,
@@ -12,7 +13,7 @@ use topicmesh_spool::{Command, MessageId, Queue, QueueId};
 use topicmesh_topic::Subscription;
 
 use super::{Admin, AdminError, Result};
-use crate::admission::{admit_filter, topics_of};
+use crate::admission::admit_filter;
 use crate::ending::Ending;
 use crate::guaranteed::engine::{Engine, ROUND_BUDGET, Round};
 use crate::refusal::Refusal;
