@@ -5,9 +5,12 @@ use std::fs;
 use std::io::ErrorKind;
 use std::net::IpAddr;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::{Duration, Instant};
 
 use miette::{IntoDiagnostic, Report, WrapErr, bail, ensure, miette};
-use reqwest::{Client, Method, RequestBuilder, Response, StatusCode, Url};
+use reqwest::header::{CONNECTION, RETRY_AFTER};
+use reqwest::{Client, Method, Request, RequestBuilder, Response, StatusCode, Url};
 use serde::de::DeserializeOwned;
 use topicmesh_http::AdminToken;
 use topicmesh_resource::Problem;
@@ -18,6 +21,10 @@ use crate::config::DEFAULT_DATA_DIR;
 
 const HTTP_PORT: &str = "give the broker's HTTP port, as http://HOST:PORT or \
     https://HOST:PORT, with --server or TOPICMESH_SERVER";
+/// How long one of several members has at first to show that it is alive.
+const HEAD_START: Duration = Duration::from_secs(1);
+/// The wait before going round the members again.
+const PAUSE: Duration = Duration::from_millis(200);
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Connection")]
@@ -42,9 +49,24 @@ pub struct InVpn {
 
 pub struct Api {
     vpn: Option<String>,
+    members: Vec<Member>,
+    /// Which of them answered last.
+    current: AtomicUsize,
+    connect_timeout: Duration,
+}
+
+struct Member {
     client: Client,
     server: Url,
     secret: Option<Secret>,
+}
+
+/// Why a member did not act on a request, which may therefore go to another.
+enum Miss {
+    Absent(String),
+    Unready(String),
+    /// Each member has an admin token of its own.
+    Token(Report),
 }
 
 enum Secret {
@@ -54,12 +76,22 @@ enum Secret {
 
 impl Administrator {
     pub fn api(&self) -> miette::Result<Api> {
-        let text = &self.location.server;
+        let list = &self.location.server;
         ensure!(
-            !text.contains('@'),
+            !list.contains('@'),
             help = "a login goes in --user and TOPICMESH_PASSWORD",
             "cannot administer a broker at an address that holds a login"
         );
+        let members = list.split(',').map(|text| self.member(text.trim()));
+        Ok(Api {
+            vpn: None,
+            members: members.collect::<miette::Result<_>>()?,
+            current: AtomicUsize::new(0),
+            connect_timeout: self.location.connect_timeout,
+        })
+    }
+
+    fn member(&self, text: &str) -> miette::Result<Member> {
         let server = Url::parse(text)
             .ok()
             .filter(|url| matches!(url.scheme(), "http" | "https"));
@@ -75,8 +107,7 @@ impl Administrator {
             ),
         };
         let client = http::client(tls).connect_timeout(self.location.connect_timeout);
-        Ok(Api {
-            vpn: None,
+        Ok(Member {
             client: client.build().into_diagnostic()?,
             secret: self.secret(&server)?,
             server,
@@ -168,57 +199,144 @@ impl Api {
 
     /// Like [`request`](Self::request), for a path outside the API.
     pub fn request_at_root(&self, method: Method, path: &[&str]) -> RequestBuilder {
-        let mut url = self.server.clone();
-        if let Ok(mut segments) = url.path_segments_mut() {
-            segments.pop_if_empty().extend(path);
-        }
-        let request = self
-            .client
-            .request(method, url)
-            .query(&[("vpn", &self.vpn)]);
-        match &self.secret {
-            Some(Secret::Password(user, password)) => request.basic_auth(user, Some(password)),
-            Some(Secret::Token(token)) => request.bearer_auth(token.trim()),
-            None => request,
-        }
+        // `send` gives it a member's address and secret.
+        let root = Url::parse("http://member.invalid").expect("it is a URL");
+        let request = self.members[0].client.request(method, below(&root, path));
+        request.query(&[("vpn", &self.vpn)])
     }
 
     /// Sends `request` and reads its answer as JSON.
     pub async fn ask<T: DeserializeOwned>(&self, request: RequestBuilder) -> miette::Result<T> {
         let answer = self.send(request).await?.json().await;
-        let unreadable = || format!("cannot read the answer from {}", self.server);
+        let server = &self.members[self.current.load(Relaxed)].server;
+        let unreadable = || format!("cannot read the answer from {server}");
         answer.into_diagnostic().wrap_err_with(unreadable)
     }
 
     /// Sends `request`, and returns the response unless it is a refusal.
+    ///
+    /// It goes round the members until the connect timeout, while none can have acted on it.
     pub async fn send(&self, request: RequestBuilder) -> miette::Result<Response> {
-        let response = request.send().await.map_err(|error| self.unsent(error))?;
+        let request = request.build().into_diagnostic()?;
+        let (began, first, count) = (
+            Instant::now(),
+            self.current.load(Relaxed),
+            self.members.len(),
+        );
+        let left = || self.connect_timeout.saturating_sub(began.elapsed());
+        let mut patience = HEAD_START.min(self.connect_timeout / count as u32);
+        loop {
+            let (mut causes, mut refusal, mut is_unready) = (Vec::new(), None, false);
+            for index in (first..count).chain(0..first) {
+                let member = &self.members[index];
+                let cause = match member
+                    .offer(&request, (count > 1).then_some(patience))
+                    .await?
+                {
+                    Ok(response) => {
+                        self.current.store(index, Relaxed);
+                        return Ok(response);
+                    }
+                    Err(Miss::Absent(cause)) => cause,
+                    Err(Miss::Unready(cause)) => {
+                        is_unready = true;
+                        cause
+                    }
+                    Err(Miss::Token(report)) => refusal.insert(report).to_string(),
+                };
+                causes.push(format!("{}: {cause}", member.server));
+            }
+            if let Some(refusal) = refusal.filter(|_| !is_unready) {
+                return Err(refusal);
+            }
+            if left() <= PAUSE || count == 1 && !is_unready {
+                let help = match is_unready {
+                    true => {
+                        "check that most members are running, or raise --connect-timeout".into()
+                    }
+                    false => format!("start a broker with `topicmesh serve`, or {HTTP_PORT}"),
+                };
+                bail!(help = help, "no answer from {}", causes.join("; nor from "));
+            }
+            tokio::time::sleep(PAUSE).await;
+            // A member may be only slow.
+            patience = (patience + PAUSE).min(HEAD_START.max(left()));
+        }
+    }
+}
+
+fn below(root: &Url, path: &[&str]) -> Url {
+    let mut url = root.clone();
+    if let Ok(mut segments) = url.path_segments_mut() {
+        segments.pop_if_empty().extend(path);
+    }
+    url
+}
+
+impl Member {
+    /// A request that met silence could not be sent elsewhere. So with `patience`, the member must
+    /// first answer a harmless one within that time.
+    async fn offer(
+        &self,
+        request: &Request,
+        patience: Option<Duration>,
+    ) -> miette::Result<Result<Response, Miss>> {
+        if let Some(patience) = patience {
+            let probe = self.client.get(below(&self.server, &["healthz"]));
+            let probe = probe.header(CONNECTION, "close").timeout(patience);
+            if let Err(error) = probe.send().await {
+                return Ok(Err(Miss::Absent(unsent(error)?)));
+            }
+        }
+        let response = match self.addressed(request).send().await {
+            Ok(response) => response,
+            Err(error) if error.is_connect() || request.method().is_safe() => {
+                return Ok(Err(Miss::Absent(unsent(error)?)));
+            }
+            Err(error) => {
+                let help = "check whether it acted before you repeat this, and that --server is the broker's HTTP port";
+                bail!(
+                    help = help,
+                    "no answer from {}: {}",
+                    self.server,
+                    unsent(error)?
+                )
+            }
+        };
         let status = response.status();
         if status.is_success() {
-            return Ok(response);
+            return Ok(Ok(response));
         }
+        let is_unready = status == StatusCode::SERVICE_UNAVAILABLE
+            && response.headers().contains_key(RETRY_AFTER);
         Err(match response.json().await {
+            Ok(Problem { error }) if is_unready => return Ok(Err(Miss::Unready(error))),
+            Err(_) if is_unready => return Ok(Err(Miss::Unready(status.to_string()))),
             Ok(Problem { error }) if status == StatusCode::UNAUTHORIZED => {
-                miette!(help = self.how_to_log_in(), "{error}")
+                let refusal = miette!(help = self.how_to_log_in(), "{error}");
+                match self.secret {
+                    Some(Secret::Password(..)) => refusal,
+                    _ => return Ok(Err(Miss::Token(refusal))),
+                }
             }
             Ok(Problem { error }) => miette!("{error}"),
             Err(_) => miette!(help = HTTP_PORT, "{} answered {status}", self.server),
         })
     }
 
-    fn unsent(&self, error: reqwest::Error) -> Report {
-        if error.is_builder() {
-            return miette!(
-                help = "TOPICMESH_TOKEN, or the admin-token file, must hold one line of text",
-                "the admin token cannot be sent in a header"
-            );
+    fn addressed(&self, request: &Request) -> RequestBuilder {
+        let mut request = request.try_clone().expect("no command streams a body");
+        let (mut url, asked) = (self.server.clone(), request.url());
+        let root = self.server.path().trim_end_matches('/');
+        url.set_path(&format!("{root}{}", asked.path()));
+        url.set_query(asked.query());
+        *request.url_mut() = url;
+        let request = RequestBuilder::from_parts(self.client.clone(), request);
+        match &self.secret {
+            Some(Secret::Password(user, password)) => request.basic_auth(user, Some(password)),
+            Some(Secret::Token(token)) => request.bearer_auth(token.trim()),
+            None => request,
         }
-        if let Some(cause) = topicmesh_tls::explain(&error) {
-            return miette!(help = TLS_OPTIONS, "TLS failed: {cause}");
-        }
-        let cause = http::cause(error);
-        let help = format!("start a broker with `topicmesh serve`, or {HTTP_PORT}");
-        miette!(help = help, "no answer from {}: {cause}", self.server)
     }
 
     fn how_to_log_in(&self) -> &'static str {
@@ -239,10 +357,21 @@ impl Api {
     }
 }
 
+/// The cause of a failure, or an error if no member would fare better.
+fn unsent(error: reqwest::Error) -> miette::Result<String> {
+    ensure!(
+        !error.is_builder(),
+        help = "TOPICMESH_TOKEN, or the admin-token file, must hold one line of text",
+        "the admin token cannot be sent in a header"
+    );
+    match topicmesh_tls::explain(&error) {
+        Some(cause) => bail!(help = TLS_OPTIONS, "TLS failed: {cause}"),
+        None => Ok(http::cause(error)),
+    }
+}
+
 #[cfg(test)]
 mod tests {
-    use std::time::Duration;
-
     use super::*;
 
     #[test]

@@ -61,7 +61,13 @@ impl Publish {
         for receipt in sending.receipts {
             receipt.await.explained()?;
         }
-        client.disconnect().await.explained()
+        let ended = client.disconnect().await;
+        // Once every message is acknowledged, how the connection ends is no matter.
+        if self.persistent {
+            Ok(())
+        } else {
+            ended.explained()
+        }
     }
 }
 
@@ -120,7 +126,7 @@ impl Sending<'_> {
         Ok(())
     }
 
-    /// Input may never end, so a refusal or a lost connection is noticed while waiting for it.
+    /// Input may never end, so a refusal or the end of the client is noticed while waiting for it.
     async fn next_chunk(&mut self, input: &mut Input) -> miette::Result<Option<Vec<u8>>> {
         loop {
             tokio::select! {

@@ -6,7 +6,7 @@ use topicmesh_resource::{Replayed, Since};
 use super::api::InVpn;
 use super::printer::print_line;
 use super::reception::Reception;
-use super::server::Explained;
+use super::server::{Explained, Reconnection};
 use super::subscribe::warn_of_mqtt_syntax;
 
 /// Print what the replay log has for a filter and then what follows, or add it to a queue.
@@ -32,6 +32,8 @@ pub struct Replay {
     reception: Reception,
     #[command(flatten)]
     connection: InVpn,
+    #[command(flatten)]
+    reconnection: Reconnection,
 }
 
 impl Replay {
@@ -40,11 +42,8 @@ impl Replay {
         if let Some(queue) = &self.into {
             return self.fill(queue).await;
         }
-        let (client, mut messages) = self
-            .connection
-            .into_server()?
-            .connect(Options::new())
-            .await?;
+        let server = self.connection.into_server()?.with(self.reconnection);
+        let (client, mut messages) = server.connect(Options::new()).await?;
         if self.no_follow {
             client
                 .subscribe(Subscription::CAUGHT_UP)

@@ -1,11 +1,12 @@
 //! How client commands reach the broker, and what they say when it goes wrong.
 
 use std::env;
+use std::io::{self, Write};
 use std::path::PathBuf;
 use std::time::Duration;
 
 use miette::{Report, miette};
-use topicmesh_client::{Client, Error, Messages, Options, Reason};
+use topicmesh_client::{Change, Client, Error, Messages, Options, Reason};
 use topicmesh_tls::{ClientFiles, Identity};
 
 pub const TLS_OPTIONS: &str = "name the broker's CA with --ca, a client certificate with --cert and \
@@ -14,7 +15,8 @@ pub const TLS_OPTIONS: &str = "name the broker's CA with --ca, a client certific
 #[derive(clap::Args)]
 pub struct Location {
     /// The broker's HTTP port, as http://HOST:PORT. For messaging, also mqtt://HOST:PORT or
-    /// ws://HOST:PORT/PATH. With TLS: https://, mqtts:// and wss://.
+    /// ws://HOST:PORT/PATH. With TLS: https://, mqtts:// and wss://. Give a cluster's members with
+    /// commas between them.
     #[arg(
         long,
         value_name = "URL",
@@ -60,17 +62,46 @@ impl TlsFiles {
 pub struct Server {
     #[command(flatten)]
     location: Location,
+    #[command(flatten)]
+    reconnection: Reconnection,
+}
+
+#[derive(Clone, Copy, Default, clap::Args)]
+pub struct Reconnection {
+    /// How long to go on reconnecting after losing the connection. 0 turns it off [default: 60s]
+    #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration, help_heading = "Connection")]
+    reconnect_timeout: Option<Duration>,
+}
+
+impl Reconnection {
+    pub const NEVER: Self = Self {
+        reconnect_timeout: Some(Duration::ZERO),
+    };
 }
 
 impl From<Location> for Server {
     fn from(location: Location) -> Self {
-        Self { location }
+        Self {
+            location,
+            reconnection: Reconnection::default(),
+        }
     }
 }
 
 impl Server {
+    pub fn with(self, reconnection: Reconnection) -> Self {
+        Self {
+            reconnection,
+            ..self
+        }
+    }
+
     pub async fn connect(&self, options: Options) -> miette::Result<(Client, Messages)> {
-        let mut options = options.connect_timeout(self.location.connect_timeout);
+        let mut options =
+            (options.on_change(report)).connect_timeout(self.location.connect_timeout);
+        if let Some(time) = self.reconnection.reconnect_timeout {
+            options = options.reconnect_timeout(time);
+        }
         if let Some(user) = &self.location.user {
             options = options.user(user);
         }
@@ -86,6 +117,23 @@ impl Server {
         }
         options.connect(&self.location.server).await.explained()
     }
+}
+
+fn report(change: &Change) {
+    let news = match change {
+        Change::Lost(cause) => format!("warning: {cause}; reconnecting"),
+        Change::Reconnected {
+            url,
+            session_present: true,
+        } => {
+            format!("reconnected to {url} and resumed the session; direct messages may be missing")
+        }
+        Change::Reconnected { url, .. } => format!(
+            "reconnected to {url} with a new session; messages that no queue kept may be missing"
+        ),
+    };
+    // Unlike `eprintln!`, this cannot take the connection's task down with a closed pipe.
+    let _ = writeln!(io::stderr(), "{news}");
 }
 
 /// Turns the client library's errors into reports that name a fix.
@@ -113,7 +161,7 @@ fn fix(error: &Error) -> Option<&'static str> {
             "correct --server or TOPICMESH_SERVER; a login goes in --user and TOPICMESH_PASSWORD"
         }
         Error::Tls(_) => TLS_OPTIONS,
-        Error::Unreachable { .. } => {
+        Error::Unreachable(_) => {
             "start a broker with `topicmesh serve`, or name one with --server or TOPICMESH_SERVER: \
              http:// for its HTTP port, mqtt:// for its MQTT port"
         }
@@ -134,6 +182,12 @@ fn fix(error: &Error) -> Option<&'static str> {
         }
         Error::Lost(_) | Error::Silent(_) => {
             "check the network, and that the broker is still running"
+        }
+        Error::GaveUp { .. } => "check that the broker is running, or raise --reconnect-timeout",
+        Error::Unconfirmed => "publish with --persistent, which sends such messages again",
+        Error::Interrupted => "ask again, if it is safe to repeat",
+        Error::ReplayCut { .. } => {
+            "replay again with --since, from a time or from a position that --json printed"
         }
         Error::Topic { .. } => "a topic is levels between slashes, such as orders/beer/placed",
         Error::Filter { .. } => {

@@ -36,13 +36,20 @@ pub struct Subscribe {
     /// The session's name [default: made up by the broker]
     #[arg(long, value_name = "ID", help_heading = "Connection")]
     client_id: Option<String>,
+    /// Resume the session, and have the broker keep it for this long after a connection ends.
+    #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
+    #[arg(requires = "client_id", help_heading = "Connection")]
+    session_expiry: Option<Duration>,
     #[command(flatten)]
     server: Server,
 }
 
 impl Subscribe {
     pub async fn run(self) -> miette::Result<()> {
-        let options = Options::new().client_id(self.client_id.clone().unwrap_or_default());
+        let options = Options::new()
+            .client_id(self.client_id.clone().unwrap_or_default())
+            .clean_start(self.session_expiry.is_none())
+            .session_expiry(self.session_expiry.unwrap_or_default());
         let (client, mut messages) = self.server.connect(options).await?;
         for filter in &self.filters {
             let mut subscription = self

@@ -19,6 +19,7 @@ mod messaging;
 mod mock;
 mod process;
 mod queues;
+mod reconnecting;
 mod resources;
 mod serve;
 mod site;

@@ -173,14 +173,15 @@ fn input_over_the_brokers_limit_is_refused() {
 }
 
 #[test]
-fn waiting_clients_fail_when_the_broker_stops() {
+fn waiting_clients_fail_when_the_broker_stops_and_does_not_return() {
     let broker = Broker::start();
-    let mut sub = broker.subscribe(&["a"]);
-    let mut publisher = broker.spawn(&["pub", "a", "--lines"]);
+    let mut sub = broker.subscribe(&["a", "--reconnect-timeout", "200ms"]);
+    let mut publisher = broker.spawn(&["pub", "a", "--lines", "--reconnect-timeout", "0"]);
     publisher.write("hello\n");
     sub.stdout.wait_for("hello");
     broker.process.signal("TERM");
-    sub.wait().failed_saying(&["shutting down"]);
+    sub.wait()
+        .failed_saying(&["shutting down", "--reconnect-timeout"]);
     publisher.wait().failed_saying(&["shutting down"]);
 }
 

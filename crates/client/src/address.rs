@@ -1,5 +1,7 @@
 //! From a URL to the place and the transport that it names.
 
+use std::fmt::Display;
+
 use http::Uri;
 use tokio_rustls::rustls::pki_types::ServerName;
 
@@ -7,6 +9,8 @@ use crate::error::{Error, Result};
 
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) struct Address {
+    /// As it was written.
+    pub url: String,
     /// `HOST:PORT`.
     pub socket: String,
     /// The name that the broker's certificate must have, or `None` without TLS.
@@ -16,7 +20,21 @@ pub(crate) struct Address {
 }
 
 impl Address {
-    pub fn parse(url: &str) -> Result<Self> {
+    /// One address, or several between commas.
+    pub fn parse_list(urls: &str) -> Result<Vec<Self>> {
+        // A password may hold a comma, and no part of one may reach the error.
+        if urls.contains('@') {
+            return Self::parse(urls).map(|it| vec![it]);
+        }
+        urls.split(',').map(str::trim).map(Self::parse).collect()
+    }
+
+    /// That no broker of the kind that this names is there.
+    pub fn unreachable(&self, cause: impl Display) -> Error {
+        Error::Unreachable(vec![(self.url.clone(), cause.to_string())])
+    }
+
+    fn parse(url: &str) -> Result<Self> {
         Self::read(url).map_err(|problem| Error::Address {
             url: without_login(url),
             problem,
@@ -53,6 +71,7 @@ impl Address {
         let query = uri.query().map_or(String::new(), |text| format!("?{text}"));
         let tls_name = is_tls.then(|| host.trim_matches(['[', ']']).to_owned().try_into());
         Ok(Self {
+            url: url.to_owned(),
             tls_name: (tls_name.transpose()).map_err(|_| "no certificate can name this host")?,
             websocket: websocket_path.map(|path| format!("ws://{socket}{path}{query}")),
             socket,
@@ -102,8 +121,11 @@ mod tests {
             ("mqtt://broker:99999", "port"),
             ("mqtts://a..b", "certificate"),
             ("mqtt://ann:secret@broker", "apart"),
+            ("mqtt://a,mqtt://ann:secret,too@b", "apart"),
+            ("mqtt://a, b:1883", "\"b:1883\" is not"),
+            ("mqtt://a,", "write http://"),
         ] {
-            let error = Address::parse(url).unwrap_err().to_string();
+            let error = Address::parse_list(url).unwrap_err().to_string();
             assert!(error.contains(problem), "{url}: {error}");
             assert!(!error.contains("secret"));
         }

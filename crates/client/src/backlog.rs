@@ -31,7 +31,7 @@ impl Messages {
 
     /// Waits for the next message. Cancelling it loses none.
     ///
-    /// When the connection has ended, it yields what had arrived and then the cause, or `None`
+    /// It waits through a reconnection. When the client has ended, it yields what had arrived and then the cause, or `None`
     /// after [`Client::disconnect`].
     pub async fn recv(&mut self) -> Result<Option<Message>> {
         if let Some(message) = self.batch.next() {

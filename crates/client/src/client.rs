@@ -2,18 +2,19 @@ use std::fmt;
 use std::num::NonZeroU16;
 use std::sync::Arc;
 
-use tokio::sync::OnceCell;
+use tokio::sync::{OnceCell, oneshot};
 use topicmesh_mqtt::Version::V5;
-use topicmesh_mqtt::{Disconnect, FilterList, Packet, Publish, QoS, Reason};
-use topicmesh_mqtt::{Properties, Subscribe, Unsubscribe};
+use topicmesh_mqtt::{Disconnect, Packet, Properties, Publish, QoS, Reason};
 
 use crate::error::{Error, Result};
 use crate::link::{Link, Receipt, State};
 use crate::message::Message;
+use crate::outbox::Errand;
 use crate::publication::Publication;
+use crate::roster::LAST_NUMBER;
 use crate::settlement::{FAILURE, is_rejection};
 use crate::spelling::mqtt_topic;
-use crate::subscription::Subscription;
+use crate::subscription::{Subscription, encode_unsubscribe};
 
 /// A connection to a broker, made by [`Options::connect`](crate::Options::connect).
 ///
@@ -44,17 +45,17 @@ impl Client {
 
     /// The session's name, whether it was chosen or the broker made it up.
     pub fn client_id(&self) -> &str {
-        &self.link().terms.client_id
+        &self.link().client_id
     }
 
-    /// Whether the broker resumed a session, with its subscriptions and stored messages.
+    /// Whether the latest connection resumed a session, with its subscriptions and stored messages.
     pub fn session_present(&self) -> bool {
-        self.link().terms.session_present
+        self.link().state.lock().terms.session_present
     }
 
     /// The most bytes that the broker takes in one message, with its topic and properties.
     pub fn max_packet_size(&self) -> usize {
-        self.link().terms.packet_limit
+        self.link().state.lock().terms.packet_limit
     }
 
     /// Publishes a direct message without properties. See [`send`](Self::send).
@@ -68,9 +69,15 @@ impl Client {
     /// It returns once the message is in the output buffer. If cancelled, it has sent nothing.
     pub async fn send(&self, publication: &Publication<'_>) -> Result<()> {
         let (topic, properties) = (mqtt_topic(&publication.topic)?, publication.properties()?);
-        let publish = self.checked(publication, &topic, properties.as_properties(), None)?;
-        let write = |state: &mut State| write_publish(&publish, state);
-        self.link().send(|_| true, write).await
+        let publish = packet(publication, &topic, properties.as_properties(), None);
+        let bytes = publish.encoded_len(V5);
+        let write = |state: &mut State| {
+            state.terms.check_publish(bytes, false, publish.retain)?;
+            write_publish(&publish, state);
+            state.has_sent_direct = true;
+            Ok(())
+        };
+        self.link().send(|_| true, write).await?
     }
 
     /// Publishes a persistent (QoS 1) message, and returns the [`Receipt`] for it.
@@ -91,14 +98,13 @@ impl Client {
     /// # Ok(()) }
     /// ```
     pub async fn send_persistent(&self, publication: &Publication<'_>) -> Result<Receipt> {
-        self.require_persistence()?;
         let (topic, properties) = (mqtt_topic(&publication.topic)?, publication.properties()?);
         let any_id = Some(NonZeroU16::MIN);
-        let publish = self.checked(publication, &topic, properties.as_properties(), any_id)?;
-        // Subscriptions in progress count against the window too, which errs on the safe side.
-        let window = self.link().terms.send_window;
+        let publish = packet(publication, &topic, properties.as_properties(), any_id);
+        let (link, bytes) = (self.link(), publish.encoded_len(V5));
         let write = |state: &mut State| {
-            let (id, receipt) = state.expect_answer();
+            state.terms.check_publish(bytes, true, publish.retain)?;
+            let (id, start) = (state.outbox.next_id(), state.output.len());
             write_publish(
                 &Publish {
                     id: Some(id),
@@ -106,11 +112,14 @@ impl Client {
                 },
                 state,
             );
-            receipt
+            let copy = match link.reconnects {
+                true => state.output[start..].into(),
+                false => Box::default(),
+            };
+            Ok(state.outbox.add(id, Errand::Publish(copy)))
         };
-        self.link()
-            .send(|state| state.unanswered.len() < window, write)
-            .await
+        let has_room = |state: &State| state.outbox.has_room(state.terms.send_window);
+        link.send(has_room, write).await?
     }
 
     /// Subscribes, and returns once messages that match will arrive.
@@ -119,33 +128,25 @@ impl Client {
     /// and otherwise [`Reason::SUCCESS`]. A refusal is [`Error::Refused`].
     pub async fn subscribe(&self, subscription: impl Into<Subscription>) -> Result<Reason> {
         let subscription = subscription.into();
-        if subscription.options.qos > QoS::AtMostOnce {
-            self.require_persistence()?;
-        }
-        let filter = subscription.mqtt_filter()?;
-        let list = FilterList::to_subscribe([(filter.as_str(), subscription.options)]);
-        let properties = subscription.properties()?;
-        let (filters, properties) = (list.as_filters(), properties.as_properties());
-        self.ask(|id| {
-            Packet::Subscribe(Subscribe {
-                id,
-                properties,
-                filters,
-            })
+        let (filter, mut trial) = (subscription.mqtt_filter()?, Vec::new());
+        subscription.encode(NonZeroU16::MIN, &filter, LAST_NUMBER, &mut trial)?;
+        let is_persistent = subscription.options.qos > QoS::AtMostOnce;
+        self.ask(trial.len(), |state, id| {
+            state.terms.check_persistence(is_persistent)?;
+            let number = state.roster.add(id, filter.clone(), subscription.clone());
+            state.roster.encode(number, &mut state.output);
+            Ok(Errand::Subscribe(number))
         })
         .await
     }
 
     /// Ends a subscription. The answer is [`Reason::NO_SUBSCRIPTION_EXISTED`] if there was none.
     pub async fn unsubscribe(&self, subscription: impl Into<Subscription>) -> Result<Reason> {
-        let list = FilterList::to_unsubscribe([subscription.into().mqtt_filter()?.as_str()]);
-        let (filters, properties) = (list.as_filters(), Properties::default());
-        self.ask(|id| {
-            Packet::Unsubscribe(Unsubscribe {
-                id,
-                properties,
-                filters,
-            })
+        let (filter, mut trial) = (subscription.into().mqtt_filter()?, Vec::new());
+        encode_unsubscribe(NonZeroU16::MIN, &filter, &mut trial);
+        self.ask(trial.len(), |state, id| {
+            encode_unsubscribe(id, &filter, &mut state.output);
+            Ok(Errand::Unsubscribe(filter.clone()))
         })
         .await
     }
@@ -154,7 +155,7 @@ impl Client {
     ///
     /// Settle every persistent message, in any order. MQTT has the broker told in the order of
     /// delivery, so one left unsettled holds back the word on all later ones. It does nothing to
-    /// a direct message, or one that is already settled.
+    /// a direct message, one that is already settled, or one from a connection that has been lost.
     pub fn accept(&self, message: &Message) -> Result<()> {
         self.settle(message, Reason::SUCCESS)
     }
@@ -183,37 +184,49 @@ impl Client {
     }
 
     /// Returns once the broker has read everything sent so far. It costs a round trip.
+    ///
+    /// If a lost connection may have taken direct messages with it since the last flush, this
+    /// fails with [`Error::Unconfirmed`], and the client goes on.
     pub async fn flush(&self) -> Result<()> {
+        let link = self.link();
+        let reported = link.state.lock().gaps_reported;
         let ping = |state: &mut State| {
-            let (answer, receipt) = Receipt::new();
-            state.ping(Some(answer));
-            receipt
+            let (flush, pong) = oneshot::channel();
+            state.ping(Some(flush));
+            pong
         };
-        self.link().send(|_| true, ping).await?.await.map(drop)
+        while link.send(|_| true, ping).await?.await.is_err() {}
+        let mut state = link.state.lock();
+        state.gaps_reported = state.gaps;
+        (state.gaps == reported)
+            .then_some(())
+            .ok_or(Error::Unconfirmed)
     }
 
     /// Ends the connection, for all clones, and withdraws the will.
     ///
     /// Success means that the broker read everything and answered every persistent message. If
     /// the broker ended the connection first, the error says why. Messages that arrive from now on
-    /// are discarded, and persistent ones stay unsettled.
+    /// are discarded, and persistent ones stay unsettled. It waits for a reconnection only while
+    /// a persistent message or a subscription is unanswered.
     pub async fn disconnect(&self) -> Result<()> {
         let link = self.link();
         link.discard_messages();
-        self.flush().await?;
+        link.state.lock().is_leaving = true;
+        link.progress.notify_waiters();
+        let flushed = self.flush().await;
         let goodbye = |state: &mut State| {
             Packet::Disconnect(Disconnect::default()).encode(V5, &mut state.output);
             link.close(state);
         };
-        link.send(|state| state.unanswered.is_empty(), goodbye)
-            .await?;
+        link.send(|state| state.outbox.is_empty(), goodbye).await?;
         match self.closed().await {
-            Error::Closed => Ok(()),
+            Error::Closed => flushed,
             cause => Err(cause),
         }
     }
 
-    /// Waits for the connection to end, and returns the cause.
+    /// Waits for the client to end, with no reconnection to follow, and returns the cause.
     pub async fn closed(&self) -> Error {
         let Err(cause) = self
             .link()
@@ -222,49 +235,19 @@ impl Client {
         cause
     }
 
-    fn require_persistence(&self) -> Result<()> {
-        let is_offered = self.link().terms.offers_persistence;
-        is_offered
-            .then_some(())
-            .ok_or(Error::PersistenceUnavailable)
-    }
-
-    /// The PUBLISH for `publication`, if the broker will take it.
-    #[inline]
-    fn checked<'a>(
+    /// Has `write` send a packet of this size that needs an identifier, and waits for the answer.
+    async fn ask(
         &self,
-        publication: &Publication<'a>,
-        topic: &'a str,
-        properties: Properties<'a>,
-        id: Option<NonZeroU16>,
-    ) -> Result<Publish<'a>> {
-        let terms = &self.link().terms;
-        if publication.retain && !terms.offers_retain {
-            return Err(Error::RetainUnavailable);
-        }
-        let publish = Publish {
-            duplicate: false,
-            qos: id.map_or(QoS::AtMostOnce, |_| QoS::AtLeastOnce),
-            retain: publication.retain,
-            topic,
-            id,
-            properties,
-            payload: publication.payload,
-        };
-        terms.check_size(publish.encoded_len(V5)).map(|()| publish)
-    }
-
-    /// Sends a packet that needs an identifier, and waits for the answer.
-    async fn ask<'a>(&self, packet: impl Fn(NonZeroU16) -> Packet<'a>) -> Result<Reason> {
-        let mut trial = Vec::new();
-        packet(NonZeroU16::MIN).encode(V5, &mut trial);
-        self.link().terms.check_size(trial.len())?;
+        bytes: usize,
+        write: impl Fn(&mut State, NonZeroU16) -> Result<Errand>,
+    ) -> Result<Reason> {
         let write = |state: &mut State| {
-            let (id, receipt) = state.expect_answer();
-            packet(id).encode(V5, &mut state.output);
-            receipt
+            state.terms.check_size(bytes)?;
+            let id = state.outbox.next_id();
+            write(state, id).map(|errand| state.outbox.add(id, errand))
         };
-        self.link().send(State::has_free_id, write).await?.await
+        let has_free_id = |state: &State| state.outbox.has_free_id();
+        self.link().send(has_free_id, write).await??.await
     }
 
     fn settle(&self, message: &Message, reason: Reason) -> Result<()> {
@@ -279,6 +262,24 @@ impl Client {
             state.unsettled.settle(ticket, reason, &mut state.output);
         });
         Ok(())
+    }
+}
+
+#[inline]
+fn packet<'a>(
+    publication: &Publication<'a>,
+    topic: &'a str,
+    properties: Properties<'a>,
+    id: Option<NonZeroU16>,
+) -> Publish<'a> {
+    Publish {
+        duplicate: false,
+        qos: id.map_or(QoS::AtMostOnce, |_| QoS::AtLeastOnce),
+        retain: publication.retain,
+        topic,
+        id,
+        properties,
+        payload: publication.payload,
     }
 }
 

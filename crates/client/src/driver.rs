@@ -1,8 +1,8 @@
-//! The background task: it writes the output, reads the input and keeps the connection alive.
+//! One connection: writing the output, reading the input, and watching that the broker is there.
 
 use std::future::pending;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
+use std::time::Duration;
 
 use bytes::BytesMut;
 use tokio::task::yield_now;
@@ -10,38 +10,58 @@ use tokio::time::sleep;
 use topicmesh_mqtt::Version::V5;
 use topicmesh_mqtt::{AckKind, Frame, MAX_PACKET_BYTES, Packet, Publish, QoS, Reason, Split};
 
+use crate::address::Address;
 use crate::error::{Error, Result, Verdict};
+use crate::handshake::{Connection, probe};
 use crate::link::{Link, OUTPUT_BYTES, State};
 use crate::message::Message;
+use crate::options::Options;
 use crate::transport::{CHUNK_BYTES, Sink, Source};
 
 /// Pinging more often than the keep-alive asks leaves the broker slack, and finds it dead sooner.
 const PINGS_PER_KEEP_ALIVE: u32 = 2;
+/// Silence is counted in ticks, so that a stall of this process counts as only one.
+const TICK: Duration = Duration::from_millis(500);
+const TICKS_TO_PING: u32 = 2;
+const TICKS_TO_PROBE: u32 = 1;
+const TICKS_TO_GIVE_UP: u32 = 4;
 
-pub(crate) struct Driver {
-    link: Arc<Link>,
+pub(crate) struct Driver<'a> {
+    link: &'a Link,
+    options: &'a Options,
+    address: &'a Address,
     /// Pings sent since the broker was last heard.
     silent_pings: AtomicU32,
+    /// Whether the broker has been heard in this tick.
+    was_heard: AtomicBool,
+    /// Whether anything has been written since it was last heard.
+    has_spoken: AtomicBool,
 }
 
-impl Driver {
-    pub fn new(link: Arc<Link>) -> Self {
-        let silent_pings = AtomicU32::new(0);
-        Self { link, silent_pings }
+impl<'a> Driver<'a> {
+    pub fn new(link: &'a Link, options: &'a Options, address: &'a Address) -> Self {
+        Self {
+            link,
+            options,
+            address,
+            silent_pings: AtomicU32::new(0),
+            was_heard: AtomicBool::new(false),
+            has_spoken: AtomicBool::new(false),
+        }
     }
 
-    /// `input` holds whatever came after the CONNACK.
-    pub async fn run(self, source: Source, sink: Sink, input: BytesMut) {
+    /// Returns why the connection ended.
+    pub async fn run(self, connection: Connection) -> Error {
         // Not biased: a flood in one direction must not use up the other's turns.
         let cause = tokio::select! {
-            Err(cause) = self.read(source, input) => cause,
-            cause = self.write(sink) => cause,
-            cause = self.keep_alive() => cause,
+            Err(cause) = self.read(connection.source, connection.input) => cause,
+            cause = self.write(connection.sink) => cause,
+            cause = self.keep_alive(connection.terms.keep_alive) => cause,
+            cause = self.watch(), if self.link.reconnects => cause,
             cause = self.limit_closing() => cause,
         };
         let was_asked_for = matches!(cause, Error::Lost(_)) && self.link.state.lock().is_closing;
-        self.link
-            .end(if was_asked_for { Error::Closed } else { cause });
+        if was_asked_for { Error::Closed } else { cause }
     }
 
     /// Never returns. Why a connection ended is for the reader to say, since a write fails before
@@ -56,6 +76,7 @@ impl Driver {
                 state.is_closing
             };
             self.link.progress.notify_waiters();
+            self.has_spoken.store(true, Relaxed);
             if sink.write(&batch).await.is_err() || is_closing {
                 let _ = sink.close().await;
                 return pending().await;
@@ -65,23 +86,63 @@ impl Driver {
         }
     }
 
-    async fn keep_alive(&self) -> Error {
-        let keep_alive = self.link.terms.keep_alive;
+    async fn keep_alive(&self, keep_alive: Duration) -> Error {
         if keep_alive.is_zero() {
             return pending().await;
         }
         loop {
             sleep(keep_alive / PINGS_PER_KEEP_ALIVE).await;
-            let mut state = self.link.state.lock();
-            // A reader that has paused hears nothing, through no fault of the broker's.
-            if self.is_ahead(&state) && !state.awaits_broker() {
+            if self.is_paused(&self.link.state.lock()) {
                 self.silent_pings.store(0, Relaxed);
             } else if self.silent_pings.fetch_add(1, Relaxed) == PINGS_PER_KEEP_ALIVE {
                 return Error::Silent(keep_alive);
             }
-            if state.is_open() {
-                self.link.append(&mut state, |state| state.ping(None));
+            self.ping();
+        }
+    }
+
+    /// Gives up a silent broker long before the keep-alive would, while a word from it is due.
+    ///
+    /// One that holds this client back reads no pings, but it still answers a new connection.
+    async fn watch(&self) -> Error {
+        loop {
+            if !self.stays_silent(TICKS_TO_PING).await {
+                continue;
             }
+            self.ping();
+            if !self.stays_silent(TICKS_TO_PROBE).await {
+                continue;
+            }
+            tokio::select! {
+                biased;
+                true = Box::pin(probe(self.address, self.options)) => {
+                    self.stays_silent(TICKS_TO_GIVE_UP).await;
+                }
+                is_silent = self.stays_silent(TICKS_TO_GIVE_UP) => if is_silent {
+                    return Error::Silent(TICK * (TICKS_TO_PING + TICKS_TO_PROBE + TICKS_TO_GIVE_UP));
+                },
+            }
+        }
+    }
+
+    /// Whether this many ticks pass in which a word from the broker is due and none comes.
+    async fn stays_silent(&self, ticks: u32) -> bool {
+        for _ in 0..ticks {
+            sleep(TICK).await;
+            let state = self.link.state.lock();
+            let is_due =
+                self.has_spoken.load(Relaxed) || state.has_sent_direct || state.awaits_broker();
+            if self.was_heard.swap(false, Relaxed) || !is_due || self.is_paused(&state) {
+                return false;
+            }
+        }
+        true
+    }
+
+    fn ping(&self) {
+        let mut state = self.link.state.lock();
+        if state.is_open() {
+            self.link.append(&mut state, |state| state.ping(None));
         }
     }
 
@@ -91,7 +152,7 @@ impl Driver {
             .link
             .until(|state| state.is_closing.then_some(()))
             .await;
-        sleep(self.link.terms.timeout).await;
+        sleep(self.options.timeout).await;
         Error::Closed
     }
 
@@ -108,17 +169,24 @@ impl Driver {
             }
             source.read(&mut input).await?;
             self.silent_pings.store(0, Relaxed);
+            self.was_heard.store(true, Relaxed);
+            self.has_spoken.store(false, Relaxed);
         }
     }
 
+    /// A reader that has paused hears nothing, through no fault of the broker's.
+    fn is_paused(&self, state: &State) -> bool {
+        self.is_ahead(state) && !state.awaits_broker()
+    }
+
     fn is_ahead(&self, state: &State) -> bool {
-        !state.backlog.is_unwanted && state.backlog.bytes() >= self.link.terms.read_ahead
+        !state.backlog.is_unwanted && state.backlog.bytes() >= self.link.read_ahead
     }
 
     /// The rule for receiving, as the crate's documentation gives it.
     fn may_read(&self) -> Result<bool> {
         let state = self.link.state.lock();
-        let limit = self.link.terms.backlog_limit;
+        let limit = self.options.backlog_limit;
         match (self.is_ahead(&state), state.awaits_broker()) {
             (true, true) if state.backlog.bytes() > limit => Err(Error::Backlog { limit }),
             (is_ahead, awaits_broker) => Ok(!is_ahead || awaits_broker),
@@ -167,13 +235,6 @@ impl Driver {
     }
 }
 
-impl Drop for Driver {
-    /// If the runtime stops first, calls from another runtime must not wait for ever.
-    fn drop(&mut self) {
-        self.link.end(Error::lost("its runtime has stopped"));
-    }
-}
-
 /// Gives a reply to its request, and any other message back.
 #[inline]
 fn deliver(
@@ -187,6 +248,7 @@ fn deliver(
     if publish.topic.is_empty() {
         return Err(Error::protocol("topic aliases were not offered"));
     }
+    state.roster.count(publish.properties);
     let ticket = publish.id.map(|id| state.unsettled.add(id)).transpose()?;
     let Some(number) = state.requests.answered_on(publish.topic) else {
         message.ticket = ticket;
@@ -211,9 +273,7 @@ fn handle(state: &mut State, packet: Packet<'_>) -> Result<()> {
             _ => Err(Error::protocol("one filter needs one reason code")),
         },
         Packet::PingResp => {
-            if let Some(flush) = state.pings.pop_front().flatten() {
-                let _ = flush.send(Ok(Reason::SUCCESS));
-            }
+            state.pong();
             Ok(())
         }
         Packet::Disconnect(end) => Err(Error::Disconnected(Verdict::new(

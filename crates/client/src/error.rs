@@ -14,8 +14,9 @@ pub type Result<T> = std::result::Result<T, Error>;
 pub enum Error {
     #[error("{url:?} is not a broker's address: {problem}")]
     Address { url: String, problem: &'static str },
-    #[error("cannot connect to {url}: {cause}")]
-    Unreachable { url: String, cause: String },
+    /// Each address, with its cause.
+    #[error("cannot connect to {}", each(.0))]
+    Unreachable(Vec<(String, String)>),
     #[error("TLS failed: {0}")]
     Tls(String),
     #[error("{0}")]
@@ -30,6 +31,20 @@ pub enum Error {
     Lost(String),
     #[error("the broker has answered nothing for {0:?}")]
     Silent(Duration),
+    #[error("{cause}, and reconnecting failed for {time:?}: {failure}")]
+    GaveUp {
+        cause: Box<Error>,
+        time: Duration,
+        failure: Box<Error>,
+    },
+    #[error("after reconnecting, the broker refused the subscription to {filter:?}: {verdict}")]
+    NotRenewed { filter: String, verdict: Verdict },
+    #[error("{cause}, and the replay of {filter:?} has no position from which to go on exactly")]
+    ReplayCut { filter: String, cause: Box<Error> },
+    #[error("direct messages that were sent just before a lost connection may not have arrived")]
+    Unconfirmed,
+    #[error("the connection was lost before a reply came, and the request may have been acted on")]
+    Interrupted,
     #[error("the broker broke MQTT's rules: {0}")]
     Protocol(Violation),
     #[error("this client has disconnected")]
@@ -96,7 +111,30 @@ impl fmt::Display for Verdict {
     }
 }
 
+fn each(causes: &[(String, String)]) -> String {
+    let causes = causes.iter().map(|(url, cause)| format!("{url}: {cause}"));
+    Vec::from_iter(causes).join("; nor to ")
+}
+
 impl Error {
+    /// Whether another connection could fare better. Any other ending was meant.
+    pub(crate) fn may_pass(&self) -> bool {
+        const PASSING: [Reason; 7] = [
+            Reason::SERVER_UNAVAILABLE,
+            Reason::SERVER_BUSY,
+            Reason::SERVER_SHUTTING_DOWN,
+            Reason::KEEP_ALIVE_TIMEOUT,
+            Reason::USE_ANOTHER_SERVER,
+            Reason::SERVER_MOVED,
+            Reason::CONNECTION_RATE_EXCEEDED,
+        ];
+        match self {
+            Self::Unreachable(_) | Self::Lost(_) | Self::Silent(_) => true,
+            Self::ConnectionRefused(why) | Self::Disconnected(why) => PASSING.contains(&why.reason),
+            _ => false,
+        }
+    }
+
     pub(crate) fn lost(cause: impl fmt::Display) -> Self {
         Self::Lost(cause.to_string())
     }

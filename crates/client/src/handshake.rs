@@ -1,36 +1,36 @@
-//! From an address to a running connection.
+//! From an open stream to a connection that the broker has accepted.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::{Buf, BytesMut};
-use topicmesh_mqtt::{ConnAck, Frame, MAX_PACKET_BYTES, Packet, Split, Version};
+use topicmesh_mqtt::{ConnAck, Disconnect, Frame, MAX_PACKET_BYTES, Packet, Split, Version};
 
 use crate::address::Address;
-use crate::client::Client;
-use crate::driver::Driver;
 use crate::error::{Error, Result, Verdict};
-use crate::link::Link;
 use crate::options::Options;
 use crate::spelling::native_topic;
-use crate::transport::{self, Source};
+use crate::transport::{self, Sink, Source};
 
 const CONNACK: u8 = 0x20;
 const TLS_ALERT: u8 = 0x15;
 const MAX_CONNACK_BYTES: usize = 1024 * 1024;
-const READ_AHEAD_BYTES: usize = 1024 * 1024;
+
+pub(crate) struct Connection {
+    pub source: Source,
+    pub sink: Sink,
+    /// Whatever came after the CONNACK.
+    pub input: BytesMut,
+    pub terms: Terms,
+}
 
 /// What holds for the life of a connection: the client's options, as the CONNACK amended them.
+#[derive(Clone)]
 pub(crate) struct Terms {
     pub client_id: String,
     pub session_present: bool,
     /// In native spelling.
     pub inbox: Option<String>,
     pub keep_alive: Duration,
-    pub timeout: Duration,
-    /// Reading stops this far ahead of the program, unless a call waits for the broker.
-    pub read_ahead: usize,
-    pub backlog_limit: usize,
     /// The broker's Receive Maximum.
     pub send_window: usize,
     pub packet_limit: usize,
@@ -38,51 +38,50 @@ pub(crate) struct Terms {
     pub offers_retain: bool,
 }
 
-pub(crate) async fn connect(options: &Options, url: &str) -> Result<Client> {
-    let (address, packet) = (Address::parse(url)?, options.connect_packet()?);
-    if address.tls_name.is_none() && !options.tls.is_empty() {
-        return Err(Error::Address {
-            url: url.to_owned(),
-            problem: "a CA or a certificate was given, so write https://, wss:// or mqtts://",
-        });
-    }
-    let opening = async {
-        let (mut source, mut sink) = transport::open(&address, &options.tls).await?;
-        sink.write(&packet).await?;
-        let mut input = BytesMut::new();
-        let terms = read_connack(&mut source, &mut input, options).await?;
-        let link = Arc::new(Link::new(terms));
-        tokio::spawn(Driver::new(link.clone()).run(source, sink, input));
-        Ok(Client::new(link))
-    };
-    let cause = match tokio::time::timeout(options.timeout, opening).await {
-        Ok(Err(Error::Lost(cause))) => cause,
-        Ok(outcome) => return outcome,
-        Err(_) => format!("no answer came within {:?}", options.timeout),
-    };
-    let url = url.to_owned();
-    Err(Error::Unreachable { url, cause })
-}
-
-async fn read_connack(
-    source: &mut Source,
-    input: &mut BytesMut,
+pub(crate) async fn greet(
+    (mut source, mut sink): (Source, Sink),
+    address: &Address,
     options: &Options,
-) -> Result<Terms> {
+) -> Result<Connection> {
+    sink.write(&options.connect_packet()?).await?;
+    let mut input = BytesMut::new();
     loop {
-        source.read(input).await?;
+        source.read(&mut input).await?;
         match input.first() {
             None | Some(&CONNACK) => {}
-            Some(&TLS_ALERT) => return Err(Error::lost("that port speaks TLS, so write mqtts://")),
-            Some(_) => return Err(Error::lost("what answered does not speak MQTT")),
+            Some(&TLS_ALERT) => {
+                return Err(address.unreachable("that port speaks TLS, so write mqtts://"));
+            }
+            Some(_) => return Err(address.unreachable("what answered does not speak MQTT")),
         }
-        if let Split::Whole(frame, rest) = Frame::split(input, MAX_CONNACK_BYTES)?
+        if let Split::Whole(frame, rest) = Frame::split(&input, MAX_CONNACK_BYTES)?
             && let Packet::ConnAck(connack) = Packet::decode(frame, Version::V5)?
         {
-            let terms = Terms::agree(options, connack);
+            let terms = Terms::agree(options, connack)?;
             input.advance(input.len() - rest.len());
-            return terms;
+            return Ok(Connection {
+                source,
+                sink,
+                input,
+                terms,
+            });
         }
+    }
+}
+
+/// Whether a broker answers a new connection at `address`, if only with a refusal.
+pub(crate) async fn probe(address: &Address, options: &Options) -> bool {
+    let Ok(stream) = transport::open(address, &options.tls).await else {
+        return false;
+    };
+    match greet(stream, address, &options.probing()).await {
+        Ok(mut connection) => {
+            let mut goodbye = Vec::new();
+            Packet::Disconnect(Disconnect::default()).encode(Version::V5, &mut goodbye);
+            let _ = connection.sink.write(&goodbye).await;
+            true
+        }
+        Err(failure) => matches!(failure, Error::ConnectionRefused(_)),
     }
 }
 
@@ -106,14 +105,29 @@ impl Terms {
             session_present: connack.session_present,
             inbox: inbox.map(|topic| native_topic(topic).unwrap_or_else(|| topic.to_owned())),
             keep_alive: Duration::from_secs(keep_alive.into()),
-            timeout: options.timeout,
-            read_ahead: options.backlog_limit.clamp(1, READ_AHEAD_BYTES),
-            backlog_limit: options.backlog_limit,
             send_window: offer.receive_maximum().unwrap_or(u16::MAX).into(),
             packet_limit: packet_limit.min(MAX_PACKET_BYTES),
             offers_persistence: offer.maximum_qos() != Some(0),
             offers_retain: offer.retain_available() != Some(false),
         })
+    }
+
+    /// Whether the broker takes a PUBLISH of this size and kind.
+    #[inline]
+    pub fn check_publish(&self, bytes: usize, is_persistent: bool, retain: bool) -> Result<()> {
+        self.check_persistence(is_persistent)?;
+        if retain && !self.offers_retain {
+            return Err(Error::RetainUnavailable);
+        }
+        self.check_size(bytes)
+    }
+
+    #[inline]
+    pub fn check_persistence(&self, is_needed: bool) -> Result<()> {
+        match is_needed && !self.offers_persistence {
+            true => Err(Error::PersistenceUnavailable),
+            false => Ok(()),
+        }
     }
 
     #[inline]

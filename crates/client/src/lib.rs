@@ -36,11 +36,19 @@
 //!
 //! # Losing the connection
 //!
-//! The client does not reconnect. Once the connection has ended every call returns the cause.
+//! The client reconnects by itself, to any of its addresses, for up to
+//! [`Options::reconnect_timeout`], and calls wait meanwhile. It makes its subscriptions again, and
+//! sends unanswered persistent messages again in their order. So those arrive at least once, and a
+//! [`Publication::message_id`] has them stored only once. Direct messages may be missed:
+//! [`Options::on_change`] tells of every gap.
+//!
+//! It does not reconnect after an ending that was meant, such as a take-over or revoked access.
+//! Once it has ended, every call returns the cause.
 
 mod address;
 mod backlog;
 mod client;
+mod dialer;
 mod driver;
 mod error;
 mod event;
@@ -48,8 +56,11 @@ mod handshake;
 mod link;
 mod message;
 mod options;
+mod outbox;
 mod publication;
+mod recovery;
 mod request;
+mod roster;
 mod settlement;
 mod spelling;
 mod subscription;
@@ -63,5 +74,6 @@ pub use link::Receipt;
 pub use message::{DeadLetter, Message};
 pub use options::Options;
 pub use publication::Publication;
+pub use recovery::Change;
 pub use subscription::Subscription;
 pub use topicmesh_mqtt::Reason;

@@ -1,6 +1,7 @@
 use std::fmt;
 use std::num::NonZeroU16;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use topicmesh_mqtt::{Connect, Packet, Property, PropertyList, QoS, Version, Will};
@@ -8,9 +9,11 @@ use topicmesh_tls::{ClientFiles, Identity};
 
 use crate::backlog::Messages;
 use crate::client::Client;
+use crate::dialer::Dialer;
 use crate::error::{Error, Result};
-use crate::handshake;
+use crate::link::Link;
 use crate::publication::Publication;
+use crate::recovery::{Change, Recovery};
 use crate::spelling::{binary, mqtt_topic, seconds, string};
 
 /// How to connect.
@@ -39,6 +42,8 @@ pub struct Options {
     receive_maximum: NonZeroU16,
     pub(crate) keep_alive: u16,
     pub(crate) timeout: Duration,
+    pub(crate) reconnect_timeout: Duration,
+    on_change: Arc<dyn Fn(&Change) + Send + Sync>,
     pub(crate) backlog_limit: usize,
     pub(crate) inbox: Option<String>,
     pub(crate) tls: ClientFiles,
@@ -65,6 +70,8 @@ impl Default for Options {
             receive_maximum: const { NonZeroU16::new(1024).unwrap() },
             keep_alive: 30,
             timeout: Duration::from_secs(10),
+            reconnect_timeout: Duration::from_secs(60),
+            on_change: Arc::new(|_| {}),
             backlog_limit: 64 * 1024 * 1024,
             inbox: None,
             tls: ClientFiles::default(),
@@ -81,8 +88,14 @@ impl Options {
     /// Connects to `mqtt://HOST:PORT` over TCP, or over WebSocket to `ws://HOST:PORT/PATH` or to a
     /// topicmesh broker's `http://HOST:PORT`. With TLS they are `mqtts://`, `wss://` and `https://`.
     /// It must be called within a Tokio runtime.
-    pub async fn connect(&self, url: &str) -> Result<(Client, Messages)> {
-        let client = handshake::connect(self, url).await?;
+    ///
+    /// Give the members of a cluster with commas between them. The first to answer is used.
+    pub async fn connect(&self, urls: &str) -> Result<(Client, Messages)> {
+        let mut dialer = Dialer::new(self, urls)?;
+        let connection = dialer.connect().await?;
+        let link = Arc::new(Link::new(self, connection.terms.clone()));
+        tokio::spawn(Recovery::new(link.clone(), dialer).run(connection));
+        let client = Client::new(link);
         Ok((client.clone(), Messages::new(client)))
     }
 
@@ -131,7 +144,7 @@ impl Options {
         self
     }
 
-    /// Whether to discard any session that has this client id. On by default.
+    /// Whether the first connection discards any session that has this client id. On by default.
     pub fn clean_start(mut self, clean_start: bool) -> Self {
         self.clean_start = clean_start;
         self
@@ -162,6 +175,20 @@ impl Options {
         self
     }
 
+    /// How long to go on [reconnecting](crate#losing-the-connection) after losing the connection.
+    /// 60 s by default, and zero turns it off.
+    pub fn reconnect_timeout(mut self, time: Duration) -> Self {
+        self.reconnect_timeout = time;
+        self
+    }
+
+    /// Has `listener` told of each lost connection and each reconnection. It runs in the client's
+    /// background task, so it must not block.
+    pub fn on_change(mut self, listener: impl Fn(&Change) + Send + Sync + 'static) -> Self {
+        self.on_change = Arc::new(listener);
+        self
+    }
+
     /// The most bytes of unread messages to hold, by [the rule for receiving](crate#receiving).
     /// 64 MiB by default.
     pub fn backlog_limit(mut self, bytes: usize) -> Self {
@@ -173,6 +200,31 @@ impl Options {
     pub fn inbox(mut self, topic: impl Into<String>) -> Self {
         self.inbox = Some(topic.into());
         self
+    }
+
+    pub(crate) fn reconnects(&self) -> bool {
+        !self.reconnect_timeout.is_zero()
+    }
+
+    pub(crate) fn announce(&self, change: &Change) {
+        (self.on_change)(change);
+    }
+
+    /// For later connections, which look for the session of the first.
+    pub(crate) fn resuming(&self, client_id: &str) -> Self {
+        let is_stored = !self.session_expiry.is_zero();
+        self.clone().client_id(client_id).clean_start(!is_stored)
+    }
+
+    /// For a connection with the same login that touches no session and leaves nothing behind.
+    pub(crate) fn probing(&self) -> Self {
+        Self {
+            client_id: String::new(),
+            will: None,
+            clean_start: true,
+            session_expiry: Duration::ZERO,
+            ..self.clone()
+        }
     }
 
     pub(crate) fn connect_packet(&self) -> Result<Vec<u8>> {

@@ -10,7 +10,7 @@ use tokio::sync::oneshot;
 
 use crate::client::Client;
 use crate::error::{Error, Result};
-use crate::link::Link;
+use crate::link::{Link, State};
 use crate::message::Message;
 use crate::publication::Publication;
 use crate::spelling::mqtt_topic;
@@ -32,14 +32,16 @@ struct Waiting<'a> {
 }
 
 impl Client {
-    /// The topic under which only this client can subscribe, if the broker gave it one.
-    pub fn inbox(&self) -> Option<&str> {
-        self.link().terms.inbox.as_deref()
+    /// The topic under which only this client can subscribe, if the broker gave it one. A new
+    /// session brings a new inbox, to which subscriptions under the old one move.
+    pub fn inbox(&self) -> Option<String> {
+        self.link().state.lock().terms.inbox.clone()
     }
 
     /// Publishes a direct message and waits for the first reply. Later replies are discarded.
     ///
     /// Any number of requests can wait at once. The first subscribes to the client's inbox.
+    /// A request is never sent twice: losing the connection makes it [`Error::Interrupted`].
     ///
     /// ```no_run
     /// # use std::time::Duration;
@@ -74,28 +76,42 @@ impl Client {
     }
 
     async fn exchange(&self, request: &Publication<'_>) -> Result<Message> {
-        let inbox = self.inbox().ok_or(Error::NoInbox)?;
         let subscribed = &self.0.inbox_subscribed;
-        subscribed
-            .get_or_try_init(|| self.open_inbox(inbox))
-            .await?;
+        subscribed.get_or_try_init(|| self.open_inbox()).await?;
 
-        let (waiting, reply) = Waiting::begin(self.link());
+        let link = self.link();
+        let begin = |state: &mut State| {
+            let is_ready = state.is_ready();
+            is_ready.then(|| (Waiting::begin(link, state), state.terms.inbox.clone()))
+        };
+        let ((waiting, reply), inbox) = link.until(begin).await?;
+        let inbox = inbox.ok_or(Error::NoInbox)?;
         let id = format!("{:x}", waiting.number);
         let reply_to = format!("{inbox}/{REPLY_LEVEL}/{id}");
         let mut request = request.clone().reply_to(&reply_to);
         request.correlation_id.get_or_insert(id.as_bytes());
-        self.send(&request).await?;
+        let sending = async {
+            self.send(&request).await?;
+            Err(self.closed().await)
+        };
+        // In this order, so that an interrupted request is not sent on the next connection.
         tokio::select! {
             biased;
-            Ok(reply) = reply => Ok(reply),
-            cause = self.closed() => Err(cause),
+            reply = reply => reply.map_err(|_| Error::Interrupted),
+            failure = sending => failure,
         }
     }
 
-    async fn open_inbox(&self, inbox: &str) -> Result<()> {
-        let inbox = mqtt_topic(inbox)?;
-        self.link().state.lock().requests.prefix = Some(format!("{inbox}/{REPLY_LEVEL}/"));
+    async fn open_inbox(&self) -> Result<()> {
+        let open = |state: &mut State| {
+            state.is_ready().then(|| {
+                let inbox = state.terms.inbox.as_deref().ok_or(Error::NoInbox)?;
+                let inbox = mqtt_topic(inbox)?.into_owned();
+                state.requests.listen(&inbox);
+                Ok::<_, Error>(inbox)
+            })
+        };
+        let inbox = self.link().until(open).await??;
         self.subscribe(Subscription::mqtt(format!("{inbox}/#")))
             .await
             .map(drop)
@@ -124,6 +140,21 @@ impl Requests {
         }
     }
 
+    /// Takes replies under this inbox, which is in MQTT spelling.
+    fn listen(&mut self, inbox: &str) {
+        self.prefix = Some(format!("{inbox}/{REPLY_LEVEL}/"));
+    }
+
+    pub fn move_inbox(&mut self, inbox: &str) {
+        if self.prefix.is_some() {
+            self.listen(inbox);
+        }
+    }
+
+    pub fn interrupt(&mut self) {
+        self.waiting.clear();
+    }
+
     pub fn are_waiting(&self) -> bool {
         !self.waiting.is_empty()
     }
@@ -142,9 +173,9 @@ impl Requests {
 }
 
 impl<'a> Waiting<'a> {
-    fn begin(link: &'a Link) -> (Self, oneshot::Receiver<Message>) {
+    fn begin(link: &'a Link, state: &mut State) -> (Self, oneshot::Receiver<Message>) {
         let (sender, reply) = oneshot::channel();
-        let requests = &mut link.state.lock().requests;
+        let requests = &mut state.requests;
         let number = requests.next;
         requests.next = number.wrapping_add(1);
         requests.waiting.insert(number, sender);

@@ -44,6 +44,12 @@ impl Unsettled {
         Ok(Ticket(self.first.wrapping_add(place as u64)))
     }
 
+    /// Forgets the deliveries of a connection that has ended. Their tickets then match nothing.
+    pub fn forget(&mut self) {
+        self.first = self.first.wrapping_add(self.deliveries.len() as u64);
+        self.deliveries.clear();
+    }
+
     /// Records the outcome, and appends the PUBACKs that may now go.
     pub fn settle(&mut self, ticket: Ticket, reason: Reason, out: &mut Vec<u8>) {
         if let Ok(place) = usize::try_from(ticket.0.wrapping_sub(self.first))

@@ -1,5 +1,7 @@
+use std::num::NonZeroU16;
 use std::time::Duration;
 
+use topicmesh_mqtt::{FilterList, Packet, Properties, Subscribe, Unsubscribe, Version};
 use topicmesh_mqtt::{Property, PropertyList, QoS, RetainHandling, SubscribeOptions, extension};
 use topicmesh_topic::Syntax;
 
@@ -21,8 +23,8 @@ pub struct Subscription {
     syntax: Syntax,
     selector: Option<String>,
     is_temporary: bool,
-    credit: Option<u64>,
-    replay: Option<String>,
+    pub(crate) credit: Option<u64>,
+    pub(crate) replay: Option<String>,
     conflation: Option<Duration>,
     pub(crate) options: SubscribeOptions,
 }
@@ -61,7 +63,7 @@ impl Subscription {
         Self::mqtt(mqtt_queue(name)).persistent(true)
     }
 
-    /// Creates a queue that lasts only as long as this client, and consumes it.
+    /// Creates a queue that lasts only as long as this connection, and consumes it.
     pub fn temporary_queue(name: &str) -> Self {
         Self {
             is_temporary: true,
@@ -126,7 +128,34 @@ impl Subscription {
         mqtt_filter(&self.text, self.syntax)
     }
 
-    pub(crate) fn properties(&self) -> Result<PropertyList> {
+    /// Whether making it again depends on which messages it has had.
+    pub(crate) fn is_counted(&self) -> bool {
+        self.credit.is_some() || self.replay.is_some()
+    }
+
+    /// Appends the SUBSCRIBE. If it is counted, its messages will carry `number`.
+    pub(crate) fn encode(
+        &self,
+        id: NonZeroU16,
+        filter: &str,
+        number: u32,
+        out: &mut Vec<u8>,
+    ) -> Result<()> {
+        let list = FilterList::to_subscribe([(filter, self.options)]);
+        let mut properties = self.properties()?;
+        if self.is_counted() {
+            properties.push(Property::SubscriptionIdentifier(number));
+        }
+        let subscribe = Subscribe {
+            id,
+            properties: properties.as_properties(),
+            filters: list.as_filters(),
+        };
+        Packet::Subscribe(subscribe).encode(Version::V5, out);
+        Ok(())
+    }
+
+    fn properties(&self) -> Result<PropertyList> {
         let mut list = PropertyList::default();
         if let Some(selector) = &self.selector {
             let selector = string("selector", selector)?;
@@ -153,6 +182,16 @@ impl Subscription {
         }
         Ok(list)
     }
+}
+
+pub(crate) fn encode_unsubscribe(id: NonZeroU16, filter: &str, out: &mut Vec<u8>) {
+    let list = FilterList::to_unsubscribe([filter]);
+    let unsubscribe = Unsubscribe {
+        id,
+        properties: Properties::default(),
+        filters: list.as_filters(),
+    };
+    Packet::Unsubscribe(unsubscribe).encode(Version::V5, out);
 }
 
 impl<T: AsRef<str>> From<T> for Subscription {

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use bytes::{Bytes, BytesMut};
 use futures_util::stream::{SplitSink, SplitStream};
 use futures_util::{SinkExt, StreamExt};
-use http::HeaderValue;
 use http::header::SEC_WEBSOCKET_PROTOCOL;
+use http::{HeaderValue, StatusCode};
 use tokio::io::{
     self, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader, ReadHalf, WriteHalf,
 };
@@ -51,7 +51,7 @@ pub(crate) async fn open(address: &Address, files: &ClientFiles) -> Result<(Sour
     let config = address.tls_name.as_ref().map(|_| files.load()).transpose();
     let config = config.map_err(|cause| Error::TlsFiles(cause.to_string()))?;
     let stream = TcpStream::connect(&address.socket).await;
-    let stream = stream.map_err(Error::lost)?;
+    let stream = stream.map_err(|cause| address.unreachable(cause))?;
     stream.set_nodelay(true).map_err(Error::lost)?;
     let stream: Stream = match address.tls_name.clone().zip(config) {
         Some((name, config)) => {
@@ -70,12 +70,17 @@ pub(crate) async fn open(address: &Address, files: &ClientFiles) -> Result<(Sour
         let (source, sink) = io::split(stream);
         return Ok((Source::Tls(source), Sink::Tls(sink)));
     };
-    let socket = upgrade(stream, url)
-        .await
-        .map_err(|cause| match Error::broken(cause) {
-            Error::Lost(cause) => Error::Lost(format!("the WebSocket handshake failed: {cause}")),
+    let socket = upgrade(stream, url).await.map_err(|cause| {
+        let is_unready = matches!(&cause, tungstenite::Error::Http(answer)
+            if answer.status() == StatusCode::SERVICE_UNAVAILABLE);
+        match Error::broken(cause) {
+            _ if is_unready => Error::lost("the broker is not ready (HTTP 503)"),
+            Error::Lost(cause) => {
+                address.unreachable(format!("the WebSocket handshake failed: {cause}"))
+            }
             error => error,
-        });
+        }
+    });
     let (sink, source) = socket?.split();
     Ok((Source::WebSocket(source), Sink::WebSocket(sink)))
 }

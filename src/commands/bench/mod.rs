@@ -22,7 +22,7 @@ use miette::{IntoDiagnostic, WrapErr, ensure};
 use tokio::runtime;
 
 use super::printer::is_still_read;
-use super::server::Location;
+use super::server::{Location, Reconnection, Server};
 use amqp::Amqp;
 use http::Http;
 use mqtt::Mqtt;
@@ -144,7 +144,13 @@ impl Bench {
 
     async fn measure(self) -> miette::Result<Outcome> {
         let Self { load, location, .. } = self;
-        if location.server.starts_with("amqp") && !self.http {
+        let is_amqp = location.server.starts_with("amqp") && !self.http;
+        ensure!(
+            !(is_amqp || self.http) || !location.server.contains(','),
+            help = "give --server the address of one member",
+            "over AMQP and HTTP, bench takes only one address"
+        );
+        if is_amqp {
             return run::run(Amqp::new(&location)?, load).await;
         }
         ensure!(
@@ -154,7 +160,7 @@ impl Bench {
         );
         match self.http {
             true => run::run(Http::new(&location)?, load).await,
-            false => run::run(Mqtt(location.into()), load).await,
+            false => run::run(Mqtt(Server::from(location).with(Reconnection::NEVER)), load).await,
         }
     }
 }

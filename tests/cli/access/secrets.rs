@@ -10,7 +10,7 @@ use crate::site::Site;
 #[test]
 fn no_secret_is_in_the_log_an_event_or_an_answer() {
     let (mut site, key) = (serving(FLEET), SigningKey::new("k"));
-    let events = site.subscribe_as("ops", &["#LOG/>"]);
+    let events = site.subscribe_as("ops", &["#LOG/>", "--reconnect-timeout", "0"]);
     let admin_token = fs::read_to_string(site.path("topicmesh-data/admin-token")).unwrap();
     let [valid, expired] = [600, -600].map(|seconds| key.sign(&claims("i", "a", "app", seconds)));
     site.write("key.pem", key.public_key().as_str());

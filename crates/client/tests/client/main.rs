@@ -4,6 +4,7 @@ mod connection;
 mod messaging;
 mod persistence;
 mod queues;
+mod reconnecting;
 mod script;
 
 use std::time::Duration;

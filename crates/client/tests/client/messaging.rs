@@ -232,9 +232,10 @@ async fn the_will_is_published_on_a_drop_but_not_on_a_disconnect() {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_stopping_broker_is_reported_over_each_transport() {
     let broker = start();
+    let options = Options::new().reconnect_timeout(Duration::ZERO);
     let clients = [
-        connect(&broker.tcp).await.0,
-        connect(&broker.websocket).await.0,
+        options.connect(&broker.tcp).await.unwrap().0,
+        options.connect(&broker.websocket).await.unwrap().0,
     ];
     drop(broker.shards);
     for client in clients {

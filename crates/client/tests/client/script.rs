@@ -1,6 +1,7 @@
 //! A broker whose every packet is written by the test.
 
 use std::num::NonZeroU16;
+use std::time::Duration;
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
@@ -36,24 +37,30 @@ pub async fn connect(options: Options, offer: &[Property<'_>]) -> (Client, Messa
 }
 
 /// Answers the CONNECT with `connack`. The CONNECT is then the script's [`last`](Script::last).
+/// The client does not reconnect.
 pub async fn answer(
     options: Options,
     connack: ConnAck<'_>,
 ) -> (Result<(Client, Messages)>, Script) {
     let (listener, url) = listen().await;
+    let options = options.reconnect_timeout(Duration::ZERO);
     tokio::join!(options.connect(&url), async {
-        let (stream, _) = soon(listener.accept()).await.unwrap();
-        let mut script = Script {
-            stream,
-            packet: Vec::new(),
-        };
-        script.read().await;
+        let mut script = Script::accept(&listener).await;
         script.write(Packet::ConnAck(connack)).await;
         script
     })
 }
 
 impl Script {
+    /// Takes the next connection, and reads its CONNECT.
+    pub async fn accept(listener: &TcpListener) -> Self {
+        let (stream, _) = soon(listener.accept()).await.unwrap();
+        let packet = Vec::new();
+        let mut script = Self { stream, packet };
+        script.read().await;
+        script
+    }
+
     pub async fn read(&mut self) -> Packet<'_> {
         self.packet.clear();
         while let Split::Needs(bytes) = Frame::split(&self.packet, MAX_PACKET_BYTES).unwrap() {
