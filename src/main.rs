@@ -33,6 +33,8 @@ enum Command {
     Trace(commands::trace::Trace),
     #[command(subcommand)]
     Catalog(commands::catalog::Catalog),
+    #[command(subcommand)]
+    Cluster(commands::cluster::Cluster),
     Backup(commands::backup::Backup),
     Restore(commands::restore::Restore),
     #[command(subcommand)]
@@ -63,6 +65,7 @@ async fn main() -> miette::Result<()> {
         Command::Explain(explain) => explain.run().await,
         Command::Trace(trace) => trace.run().await,
         Command::Catalog(catalog) => catalog.run().await,
+        Command::Cluster(cluster) => cluster.run().await,
         Command::Backup(backup) => backup.run().await,
         Command::Restore(restore) => restore.run(),
         Command::Store(store) => store.run(),

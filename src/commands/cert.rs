@@ -3,8 +3,9 @@ use std::time::Duration;
 
 use clap::builder::NonEmptyStringValueParser;
 use miette::{IntoDiagnostic, Report, miette};
-use topicmesh_tls::Identity;
+use topicmesh_resource::MemberName;
 use topicmesh_tls::authority::{Authority, AuthorityError, Subject, Usage};
+use topicmesh_tls::{Identity, member_host};
 
 use super::printer::print_line;
 
@@ -50,6 +51,14 @@ enum Action {
         /// An alternative name: a host, an IP address, an email address or a URI. May be repeated.
         #[arg(long, value_name = "NAME")]
         san: Vec<String>,
+        #[command(flatten)]
+        details: Details,
+    },
+    /// Make the certificate of a cluster's member: NAME.pem and NAME.key.
+    #[command(after_help = "Example:\n  topicmesh cert member a")]
+    Member {
+        /// The `member` of its [cluster] table.
+        name: MemberName,
         #[command(flatten)]
         details: Details,
     },
@@ -105,6 +114,14 @@ impl Cert {
                     )
                 })
             }
+            Action::Member { name, details } => {
+                let hosts = vec![member_host(&name)];
+                let issued = details.issue(&authority, Usage::Member, name.to_string(), hosts);
+                issued.map(|Identity { certificate, key }| {
+        let (certificate, key) = (quoted(&certificate), quoted(&key));
+        format!("[cluster]\nmember = \"{name}\"\ncertificate = {certificate}\nkey = {key}\nca = {ca}")
+    })
+            }
             Action::Revoke { file } => authority.revoke(&file).map(|()| {
                 format!("revoked; a broker with `crl = {crl}` refuses its new connections")
             }),
@@ -123,9 +140,15 @@ impl Details {
     ) -> Result<Identity, AuthorityError> {
         let stem = self.out.unwrap_or_else(|| match usage {
             Usage::Server => "server".into(),
-            Usage::Client => name.clone(),
+            Usage::Client | Usage::Member => name.clone(),
         });
         let (unit, valid_for) = (self.unit, self.valid_for);
+        // A common name is a login, if clients have the same CA.
+        let name = if matches!(usage, Usage::Member) {
+            format!("member {name}")
+        } else {
+            name
+        };
         authority.issue(
             &stem,
             &Subject {

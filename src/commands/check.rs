@@ -21,6 +21,10 @@ impl Check {
     pub fn run(self) -> miette::Result<()> {
         let (config, file) = (Config::load(&self.file)?, self.file.display());
         config.credentials()?;
+        config
+            .cluster
+            .iter()
+            .try_for_each(|it| it.credentials().map(drop))?;
         // The broker's environment is not this one.
         config.tracing(|_| Some(String::new()))?;
         let (resources, settings) = (

@@ -1,16 +1,21 @@
 use std::io::ErrorKind;
 use std::net::SocketAddr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
+use futures_util::future::join_all;
 use miette::{IntoDiagnostic, WrapErr, miette};
-use tokio::signal::unix::{SignalKind, signal};
 use topicmesh_broker::{Anonymous, Broker, Listener, Settings};
+use topicmesh_cluster::{Protocol, Setup};
 use topicmesh_http::AdminToken;
+use topicmesh_resource::Resources;
+use topicmesh_tls::Credentials;
 use topicmesh_webhook::Webhooks;
 use tracing::level_filters::LevelFilter;
 use tracing::{info, warn};
 
 use super::reload;
+use super::signals::Signals;
 use crate::config::{Address, Config, describe_access};
 use crate::logging;
 
@@ -58,111 +63,29 @@ pub struct Serve {
 impl Serve {
     pub async fn run(self) -> miette::Result<()> {
         let config = self.config()?;
-        let mqtt = bind("mqtt", config.listen.mqtt.0)?;
-        let amqp = bind("amqp", config.listen.amqp.0)?;
-        let http = bind("http", config.listen.http.0)?;
         let (credentials, resources) = (config.credentials()?, config.resources()?);
+        let listeners = listen(&config, credentials.as_ref())?;
         let settings = Settings {
             tracing: config.tracing(|name| std::env::var(name).ok())?,
             ..config.settings()
         };
-        let bind_tls = |key, address: Option<Address>| {
-            (address.zip(credentials.clone()))
-                .map(|(address, tls)| bind(key, address.0).map(|listener| listener.with_tls(tls)))
-                .transpose()
-        };
-        let mqtts = bind_tls("mqtts", config.listen.mqtts)?;
-        let amqps = bind_tls("amqps", config.listen.amqps)?;
-        let https = bind_tls("https", config.listen.https)?;
         let _log = logging::start(self.log_level);
-        let catch = |kind| {
-            signal(kind)
-                .into_diagnostic()
-                .wrap_err("cannot catch signals")
-        };
-        let (mut terminate, mut interrupt) = (
-            catch(SignalKind::terminate())?,
-            catch(SignalKind::interrupt())?,
-        );
-        let mut hangup = catch(SignalKind::hangup())?;
+        let signals = Signals::catch(credentials)?;
         if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
             warn!("cannot raise the limit on open files: {error}");
         }
-
-        let (broker, shards) = Broker::start(settings)
-            .into_diagnostic()
-            .wrap_err("cannot start the broker")?;
-        let settings = broker.settings();
-        let token = AdminToken::load_or_create(&settings.data_dir).into_diagnostic()?;
-        let version = env!("CARGO_PKG_VERSION");
-        info!(
-            node = settings.node_name,
-            shards = settings.shards,
-            "topicmesh {version} started"
-        );
-        let (admin, file) = (broker.admin(), self.config.as_deref());
-        if let Some(file) = file {
-            reload::at_start(&admin, file, resources).await?;
-        }
-        let webhooks = Webhooks::start(&broker);
-        match broker.anonymous() {
-            open @ Anonymous::Everything => info!("{}", describe_access(open)),
-            other => warn!("{}", describe_access(other)),
-        }
-        if settings.is_secured && !config.listen.plain().all(Address::is_loopback) {
-            warn!(
-                "`mqtt`, `amqp` and `http` are not encrypted, so passwords and tokens cross the \
-                 network in the clear; use `mqtts`, `amqps` and `https` off loopback"
-            );
-        }
-        if let Some(tracing) = &settings.tracing {
-            info!("exporting spans to {}", tracing.collector);
-        }
-        info!("listening for MQTT on {}", mqtt.address());
-        info!("listening for AMQP on {}", amqp.address());
-        info!("listening for HTTP on {}", http.address());
-        for (protocol, listener) in [("MQTTS", &mqtts), ("AMQPS", &amqps), ("HTTPS", &https)] {
-            if let Some(listener) = listener {
-                info!("listening for {protocol} on {}", listener.address());
-            }
-        }
-        let serving_mqtts = async {
-            broker.serve_mqtt(mqtts?).await;
-            Some(())
+        let process = Process {
+            config,
+            settings,
+            resources,
+            listeners,
+            signals,
         };
-        let serving_amqps = async {
-            broker.serve_amqp(amqps?).await;
-            Some(())
+        let outcome = match process.config.cluster {
+            Some(_) => process.run_as_member().await,
+            None => process.run_alone(self.config.as_deref()).await,
         };
-        let http = [http].into_iter().chain(https);
-        let origins = config.listen.allowed_origins();
-        let reloading = async {
-            while hangup.recv().await.is_some() {
-                if let Some(credentials) = &credentials {
-                    credentials.reload();
-                }
-                reload::on_hangup(&admin, file).await;
-            }
-        };
-        let outcome = tokio::select! {
-            () = broker.serve_mqtt(mqtt) => Ok(()),
-            Some(()) = serving_mqtts => Ok(()),
-            () = broker.serve_amqp(amqp) => Ok(()),
-            Some(()) = serving_amqps => Ok(()),
-            () = topicmesh_http::serve(http, broker.clone(), origins, token) => Ok(()),
-            () = reloading => Ok(()),
-            _ = terminate.recv() => Ok(()),
-            _ = interrupt.recv() => Ok(()),
-            cause = shards.failure() => Err(miette!(
-                help = "mend the cause, run `topicmesh store check`, and start the broker again",
-                "the broker has stopped, because its storage failed: {cause}"
-            )),
-        };
-        info!("stopping");
-        webhooks.stop().await;
-        drop(shards);
-        info!("stopped");
-        outcome
+        outcome.inspect(|()| info!("stopped"))
     }
 
     fn config(&self) -> miette::Result<Config> {
@@ -185,6 +108,139 @@ impl Serve {
             .or(config.node.allow_anonymous);
         Ok(config)
     }
+}
+
+/// What has been read and bound, before anything is served.
+struct Process {
+    config: Config,
+    settings: Settings,
+    resources: Resources,
+    listeners: Vec<Door>,
+    signals: Signals,
+}
+
+/// A listener, with its key under `[listen]`.
+struct Door(&'static str, Protocol, Listener);
+
+impl Process {
+    async fn run_alone(mut self, file: Option<&Path>) -> miette::Result<()> {
+        let (broker, shards) = Broker::start(self.settings.clone())
+            .into_diagnostic()
+            .wrap_err("cannot start the broker")?;
+        let token = AdminToken::load_or_create(&self.settings.data_dir).into_diagnostic()?;
+        self.announce_start();
+        let admin = broker.admin();
+        if let Some(file) = file {
+            reload::at_start(&admin, file, std::mem::take(&mut self.resources)).await?;
+        }
+        let webhooks = Webhooks::start(&broker);
+        self.announce_access(broker.anonymous());
+
+        let (http, others): (Vec<_>, _) = self
+            .listeners
+            .into_iter()
+            .partition(|it| it.1 == Protocol::Http);
+        let (http, origins) = (
+            http.into_iter().map(|it| it.2),
+            self.config.listen.allowed_origins(),
+        );
+        let messaging =
+            others
+                .into_iter()
+                .map(async |Door(_, protocol, listener)| match protocol {
+                    Protocol::Amqp => broker.serve_amqp(listener).await,
+                    _ => broker.serve_mqtt(listener).await,
+                });
+        let outcome = tokio::select! {
+            _ = join_all(messaging) => Ok(()),
+            () = topicmesh_http::serve(http, broker.clone(), origins, token) => Ok(()),
+            () = self.signals.until_stop(async || reload::on_hangup(&admin, file).await) => Ok(()),
+            cause = shards.failure() => Err(miette!(
+                help = "mend the cause, run `topicmesh store check`, and start the broker again",
+                "the broker has stopped, because its storage failed: {cause}"
+            )),
+        };
+        webhooks.stop().await;
+        outcome
+    }
+
+    async fn run_as_member(mut self) -> miette::Result<()> {
+        let cluster = self.config.cluster.take().expect("it is a member");
+        let (listen, tls) = (cluster.address()?, cluster.credentials()?);
+        self.announce_start();
+        self.announce_access(self.settings.openness.now(self.settings.is_secured));
+        let setup = Setup {
+            charter: cluster.charter,
+            listen,
+            tls,
+            settings: self.settings,
+            resources: self.resources,
+            allowed_origins: self.config.listen.allowed_origins(),
+        };
+        let listeners = self.listeners.into_iter().map(|it| (it.1, it.2)).collect();
+        let stop = self.signals.until_stop(async || {
+            info!(
+                "a cluster's file is not read again; change its resources with `topicmesh apply`"
+            );
+        });
+        topicmesh_cluster::run(setup, listeners, stop)
+            .await
+            .into_diagnostic()
+    }
+
+    fn announce_start(&self) {
+        let (
+            version,
+            Settings {
+                node_name, shards, ..
+            },
+        ) = (env!("CARGO_PKG_VERSION"), &self.settings);
+        info!(node = node_name, shards, "topicmesh {version} started");
+    }
+
+    fn announce_access(&self, anonymous: Anonymous) {
+        match anonymous {
+            open @ Anonymous::Everything => info!("{}", describe_access(open)),
+            other => warn!("{}", describe_access(other)),
+        }
+        if self.settings.is_secured && !self.config.listen.plain().all(Address::is_loopback) {
+            warn!(
+                "`mqtt`, `amqp` and `http` are not encrypted, so passwords and tokens cross the \
+                 network in the clear; use `mqtts`, `amqps` and `https` off loopback"
+            );
+        }
+        if let Some(tracing) = &self.settings.tracing {
+            info!("exporting spans to {}", tracing.collector);
+        }
+        for Door(key, _, listener) in &self.listeners {
+            info!(
+                "listening for {} on {}",
+                key.to_uppercase(),
+                listener.address()
+            );
+        }
+    }
+}
+
+fn listen(
+    Config { listen, .. }: &Config,
+    tls: Option<&Arc<Credentials>>,
+) -> miette::Result<Vec<Door>> {
+    let wanted = [
+        ("mqtt", Protocol::Mqtt, Some(listen.mqtt), None),
+        ("amqp", Protocol::Amqp, Some(listen.amqp), None),
+        ("http", Protocol::Http, Some(listen.http), None),
+        ("mqtts", Protocol::Mqtt, listen.mqtts, tls),
+        ("amqps", Protocol::Amqp, listen.amqps, tls),
+        ("https", Protocol::Http, listen.https, tls),
+    ];
+    let doors = wanted
+        .into_iter()
+        .filter_map(|(key, protocol, address, tls)| {
+            let secure = |listener| tls.cloned().into_iter().fold(listener, Listener::with_tls);
+            Some(bind(key, address?.0).map(|it| Door(key, protocol, secure(it))))
+        });
+    doors.collect()
 }
 
 fn bind(key: &str, address: SocketAddr) -> miette::Result<Listener> {

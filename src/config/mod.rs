@@ -1,5 +1,6 @@
 //! The configuration file.
 
+mod cluster;
 mod schemas;
 mod secrets;
 mod source;
@@ -23,6 +24,7 @@ use topicmesh_resource::{
 };
 use topicmesh_tls::Credentials;
 
+pub use cluster::Cluster;
 pub use source::{in_one_line, read_text};
 use tls::Tls;
 pub use values::Address;
@@ -35,6 +37,7 @@ pub const DEFAULT_DATA_DIR: &str = "./topicmesh-data";
 pub struct Config {
     pub node: Node,
     pub listen: Listen,
+    pub cluster: Option<Cluster>,
     tls: Option<Tls>,
     tracing: Option<tracing::Tracing>,
     limits: Limits,
@@ -135,6 +138,9 @@ impl Config {
         let mut config: Self = source::parse_toml(path, text)?;
         if let (Some(tls), Some(directory)) = (&mut config.tls, path.parent()) {
             tls.anchor(directory);
+        }
+        if let (Some(cluster), Some(directory)) = (&mut config.cluster, path.parent()) {
+            cluster.anchor(directory);
         }
         if let (Some(tracing), Some(directory)) = (&mut config.tracing, path.parent()) {
             tracing.anchor(directory);

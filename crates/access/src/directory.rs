@@ -33,16 +33,27 @@ pub struct Directory {
     token_account: Arc<Account>,
 }
 
-/// What a client that has not logged in may do.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+/// What a client that has not logged in may do, from least to most.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    serde::Serialize,
+    serde::Deserialize,
+)]
 pub enum Anonymous {
+    /// Not even connect.
+    Nothing,
+    /// Publishing and subscribing.
+    Messaging,
     /// Messaging, monitoring and administration.
     #[default]
     Everything,
-    /// Publishing and subscribing.
-    Messaging,
-    /// Not even connect.
-    Nothing,
 }
 
 /// How one process treats clients that have not logged in.

@@ -10,18 +10,19 @@ use tokio::sync::watch;
 use topicmesh_access::Anonymous;
 use topicmesh_lineage::Exporting;
 use topicmesh_message::VpnId;
-use topicmesh_replica::StoreError;
+use topicmesh_replica::{Reign, StoreError};
 use topicmesh_resource::Definitions;
 
 use crate::events::Subject;
 use crate::guaranteed;
-use crate::listener::Listener;
+use crate::listener::{Host, Listener};
 use crate::mailbox::{Command, Mailbox};
-use crate::node::Node;
+use crate::node::{Node, Office};
 use crate::outlet::Wire;
 use crate::settings::Settings;
 use crate::shard::Shard;
 use crate::tracer::{self, Tracer};
+use crate::visitor::Visitor;
 
 /// A handle to a running broker, which listeners give their connections to.
 #[derive(Clone)]
@@ -69,6 +70,20 @@ impl Broker {
     /// Recovers what is stored, and starts a thread for each shard. Logins are checked on the
     /// Tokio runtime that this is called within.
     pub fn start(settings: Settings) -> Result<(Self, Shards), StartError> {
+        Self::start_with(settings, None)
+    }
+
+    /// Like [`start`](Self::start), for a member of a cluster that has been elected. The broker
+    /// falls silent when its tenure ends, and should then be stopped.
+    pub fn succeed(settings: Settings, reign: Reign) -> Result<(Self, Shards), StartError> {
+        Self::start_with(settings, Some(reign))
+    }
+
+    fn start_with(settings: Settings, reign: Option<Reign>) -> Result<(Self, Shards), StartError> {
+        let office = reign.as_ref().map(|it| Office {
+            member: it.member.clone(),
+            tenure: it.tenure.clone(),
+        });
         let (mut mailboxes, mut inputs) = (Vec::new(), Vec::new());
         for _ in 0..settings.shards.get() {
             let poll = Poll::new()?;
@@ -77,13 +92,13 @@ impl Broker {
             inputs.push((poll, mail));
         }
         let (tracer, exporter) = Tracer::new(&settings).unzip();
-        let node = Arc::new(Node::new(settings, mailboxes, tracer));
+        let node = Arc::new(Node::new(settings, mailboxes, tracer, office));
         let exporting = exporter.map(|exporter| tracer::export(exporter, node.clone()));
         let mut shards = Shards {
             node: node.clone(),
             threads: Vec::new(),
             _exporting: exporting.transpose()?,
-            spool: Some(guaranteed::start(node.clone())?),
+            spool: Some(guaranteed::start(node.clone(), reign)?),
         };
         for (number, (poll, mail)) in inputs.into_iter().enumerate() {
             let node = node.clone();
@@ -127,25 +142,40 @@ impl Broker {
     }
 
     async fn serve(&self, listener: Listener, transport: Transport) {
-        loop {
-            let (stream, peer) = listener.accept(self).await;
-            if let Some(tls) = listener.handshaker() {
-                let (broker, transport) = (self.clone(), transport.clone());
-                tokio::spawn(async move {
-                    let stream = tls.shake_hands(stream, peer, &broker).await?;
-                    broker.attach(Wire::secure(stream).ok()?, peer, transport);
-                    Some(())
-                });
-            } else if let Ok(wire) = Wire::plain(stream) {
-                self.attach(wire, peer, transport.clone());
-            }
-        }
+        let broker = self.clone();
+        let welcome = |visitor| async move { broker.attach(visitor, transport) };
+        listener.serve(self.clone(), welcome).await;
     }
 
     /// Gives a connection to the next shard in turn.
-    pub fn attach(&self, wire: Wire, peer: SocketAddr, transport: Transport) {
+    pub fn attach(&self, visitor: Visitor, transport: Transport) {
         let shard = self.attached.fetch_add(1, Ordering::Relaxed) % self.node.mailboxes.len();
-        self.node.mailboxes[shard].post(Command::Attach(wire, peer, transport));
+        let address = visitor.peer.address;
+        if let Ok(wire) = Wire::new(visitor) {
+            self.node.mailboxes[shard].post(Command::Attach(wire, address, transport));
+        }
+    }
+
+    /// Ends the connections that a member relays, whose clients cannot be heard any more.
+    pub fn sever(&self, member: &str) {
+        for mailbox in &self.node.mailboxes {
+            mailbox.post(Command::Sever(member.into()));
+        }
+    }
+
+    /// Whether clients can rely on this broker now, or on the member that `relay`s them to it.
+    pub fn readiness(&self, relay: Option<&str>) -> Result<(), String> {
+        if self.node.failure.borrow().is_some() || !self.node.may_speak() {
+            return Err("the broker is stopping".into());
+        }
+        let Some((office, name)) = self.node.office.as_ref().zip(relay) else {
+            return Ok(());
+        };
+        let mut members = office.member.status().into_iter().flat_map(|it| it.members);
+        let problem = members
+            .find(|it| it.name == name)
+            .map_or(Some("has been removed".into()), |it| it.problem);
+        problem.map_or(Ok(()), |problem| Err(format!("this member {problem}")))
     }
 
     /// Counts, logs and announces a refusal or fault that happened outside the shards.
@@ -162,6 +192,16 @@ impl Broker {
     /// How many drops or refusals have had this cause, named as in its `#LOG` event.
     pub fn tally(&self, cause: &str) -> u64 {
         self.node.tallies.total(cause)
+    }
+}
+
+impl Host for Broker {
+    fn settings(&self) -> &Settings {
+        Self::settings(self)
+    }
+
+    fn report(&self, cause: &'static str, peer: Option<SocketAddr>, detail: &dyn Display) {
+        Self::report(self, cause, peer, detail);
     }
 }
 

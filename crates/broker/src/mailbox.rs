@@ -18,6 +18,8 @@ pub enum Command {
     Attach(Wire, SocketAddr, Transport),
     /// Something changed for the connection in this slot. Harmless if another has taken the slot.
     Nudge(usize),
+    /// End the connections that this member relays.
+    Sever(String),
     Publish(Event),
     Stop,
 }

@@ -3,6 +3,7 @@ use std::sync::Arc;
 use parking_lot::{RwLock, RwLockWriteGuard};
 use tokio::sync::watch;
 use topicmesh_access::Proof;
+use topicmesh_replica::{Member, Tenure};
 use topicmesh_resource::Definitions;
 
 use crate::clearance::Clearance;
@@ -34,10 +35,22 @@ pub struct Node {
     pub laggards: Laggards,
     pub tallies: Tallies,
     pub tracer: Option<Tracer>,
+    pub office: Option<Office>,
+}
+
+/// What the leader of a cluster has beyond a single node.
+pub struct Office {
+    pub member: Member,
+    pub tenure: Arc<Tenure>,
 }
 
 impl Node {
-    pub fn new(settings: Settings, mailboxes: Vec<Mailbox>, tracer: Option<Tracer>) -> Self {
+    pub fn new(
+        settings: Settings,
+        mailboxes: Vec<Mailbox>,
+        tracer: Option<Tracer>,
+        office: Option<Office>,
+    ) -> Self {
         Self {
             logins: Logins::new(&settings.openness),
             settings,
@@ -49,7 +62,15 @@ impl Node {
             laggards: Laggards::default(),
             tallies: Tallies::default(),
             tracer,
+            office,
         }
+    }
+
+    /// Whether what has been decided so far may be told to clients. A leader that was paused or cut
+    /// off must not, as another may have been deciding since. It blocks while that is in doubt.
+    #[inline]
+    pub fn may_speak(&self) -> bool {
+        self.office.as_ref().is_none_or(|it| it.tenure.confirm())
     }
 
     /// Adds a client that has no session to resume or take over.

@@ -27,6 +27,8 @@ use crate::turn::{self, Tools, Turn};
 const EVENTS_AT_ONCE: usize = 1024;
 /// How long a stopping shard lets clients read what they are still owed.
 const STOP_GRACE: Duration = Duration::from_secs(2);
+/// In a cluster, where nobody is served until this leader has gone.
+const HAND_OVER_GRACE: Duration = Duration::from_millis(200);
 
 pub struct Shard {
     number: usize,
@@ -128,8 +130,22 @@ impl Shard {
                         self.follow(slot, Next::ReadAgain, turn.node);
                     }
                 }
+                Command::Sever(member) => {
+                    let outlets = self.connections.iter().map(|(_, it)| &it.connection.outlet);
+                    for outlet in outlets.filter(|it| it.socket().wire.relay() == Some(&member)) {
+                        outlet.request_end(turn.node, Ending::Lost);
+                    }
+                }
                 Command::Stop => {
-                    self.stop_by = Some(turn.now + STOP_GRACE);
+                    let is_member = turn.node.office.is_some();
+                    self.stop_by = Some(
+                        turn.now
+                            + if is_member {
+                                HAND_OVER_GRACE
+                            } else {
+                                STOP_GRACE
+                            },
+                    );
                     for (_, entry) in &self.connections {
                         entry
                             .connection

@@ -323,7 +323,9 @@ impl<'t> Turn<'t> {
             submission,
             ..
         } = &mut *self.tools;
-        courier.deliver(self.node, parcels, &self.messages, submission);
+        if self.node.may_speak() {
+            courier.deliver(self.node, parcels, &self.messages, submission);
+        }
         parcels.clear();
         if !submission.is_empty() {
             *submission = self

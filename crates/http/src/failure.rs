@@ -8,7 +8,9 @@ use axum::extract::rejection::{JsonRejection, PathRejection, QueryRejection};
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
-use topicmesh_broker::{AdminError, Denial, Ended, Obstacle, Refusal, Refused, Unwelcome};
+use topicmesh_broker::{
+    AdminError, ChangeError, Denial, Ended, Obstacle, Refusal, Refused, Unwelcome,
+};
 use topicmesh_resource::{Invalid, Problem, Size, Span};
 use utoipa::IntoResponses;
 use utoipa::openapi::{self, Content, Ref, RefOr, ResponseBuilder};
@@ -55,6 +57,8 @@ pub enum Failure {
     Ended(#[from] Ended),
     #[error("{MAX_BACKUPS} backups are running already; try again when one has ended")]
     TooManyBackups,
+    #[error("{0}")]
+    NotReady(String),
     #[error("{1}")]
     Unreadable(StatusCode, String),
     #[error("the selector is not valid: {0}")]
@@ -85,14 +89,18 @@ impl Failure {
             Self::Admin(
                 AdminError::Forbidden(..) | AdminError::Invalid(Invalid::OutOfScope { .. }),
             ) => StatusCode::FORBIDDEN,
-            Self::Path | Self::Route | Self::Admin(AdminError::NotFound(..)) => {
-                StatusCode::NOT_FOUND
-            }
+            Self::Path
+            | Self::Route
+            | Self::Admin(
+                AdminError::NotFound(..)
+                | AdminError::NoCluster
+                | AdminError::Members(ChangeError::Unknown(_)),
+            ) => StatusCode::NOT_FOUND,
             Self::Method => StatusCode::METHOD_NOT_ALLOWED,
             Self::Browser(_) => StatusCode::FORBIDDEN,
             Self::TooLarge(_) => StatusCode::PAYLOAD_TOO_LARGE,
             Self::Slow(..) => StatusCode::REQUEST_TIMEOUT,
-            Self::Crowded | Self::Ended(_) => StatusCode::SERVICE_UNAVAILABLE,
+            Self::Crowded | Self::Ended(_) | Self::NotReady(_) => StatusCode::SERVICE_UNAVAILABLE,
             Self::NoReply(_) => StatusCode::GATEWAY_TIMEOUT,
             Self::Line(_, failure) => failure.status(),
             Self::TooManyBackups | Self::TooManyPulls(_) => StatusCode::TOO_MANY_REQUESTS,
@@ -101,6 +109,7 @@ impl Failure {
             Self::Admin(
                 AdminError::Exists(_)
                 | AdminError::Unsuitable(..)
+                | AdminError::Members(ChangeError::Refused(_))
                 | AdminError::ReplayStopped { .. }
                 | AdminError::Invalid(
                     Invalid::InUse { .. } | Invalid::Permanent | Invalid::Repartition { .. },
@@ -108,7 +117,9 @@ impl Failure {
             ) => StatusCode::CONFLICT,
             Self::Admin(AdminError::Invalid(_)) => StatusCode::UNPROCESSABLE_ENTITY,
             Self::Admin(AdminError::DiskFull) => StatusCode::INSUFFICIENT_STORAGE,
-            Self::Admin(AdminError::Stopped) => StatusCode::SERVICE_UNAVAILABLE,
+            Self::Admin(AdminError::Stopped | AdminError::Members(ChangeError::Interrupted)) => {
+                StatusCode::SERVICE_UNAVAILABLE
+            }
         }
     }
 }

@@ -1,9 +1,10 @@
-//! The broker's HTTP port: messaging, `/healthz`, administration at `/api/v1`, and MQTT over
+//! The broker's HTTP port: messaging, health checks, administration at `/api/v1`, and MQTT over
 //! WebSocket at `/mqtt`.
 
 mod api;
 mod browser;
 mod failure;
+mod health;
 mod login;
 mod messaging;
 mod target;
@@ -11,7 +12,6 @@ mod token;
 mod websocket;
 
 use std::convert::Infallible;
-use std::net::SocketAddr;
 use std::sync::Arc;
 
 use axum::Router;
@@ -23,13 +23,13 @@ use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
-use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::Semaphore;
-use topicmesh_broker::{Broker, Listener, client_certificate};
+use topicmesh_broker::{Broker, Limits, Listener, Peer, Visitor};
 use tower_service::Service;
 
 pub use browser::{InvalidOrigin, Origin};
 use failure::Failure;
+pub use health::turn_away;
 use messaging::{Budget, Leases, Route};
 use target::Escaping;
 pub use token::{AdminToken, TokenError};
@@ -49,78 +49,67 @@ struct Port {
     leases: Arc<Leases>,
 }
 
-/// Where a request came from.
+/// One broker's HTTP port, for any number of connections.
 #[derive(Clone)]
-struct Peer {
-    address: SocketAddr,
-    /// The certificate that the client proved to be its own, in DER.
-    certificate: Option<Arc<[u8]>>,
+pub struct Site {
+    port: Arc<Port>,
+    router: Router,
 }
 
-/// Serves HTTP on every connection that `listeners` accept, until the future is dropped.
-///
-/// Pages from `allowed_origins` may use the broker, as may pages from the broker itself. Unless
-/// anonymous clients may do everything, administration needs a login or `admin_token`.
+/// Serves a [`Site`] on every connection that `listeners` accept, until the future is dropped.
 pub async fn serve(
     listeners: impl IntoIterator<Item = Listener>,
     broker: Broker,
     allowed_origins: Vec<Origin>,
     admin_token: AdminToken,
 ) {
-    let port = Arc::new(Port {
-        broker: broker.clone(),
-        allowed_origins,
-        admin_token,
-        backups: Arc::new(Semaphore::new(api::MAX_BACKUPS)),
-        uploads: Budget::new(&broker.settings().limits),
-        downloads: Budget::new(&broker.settings().limits),
-        leases: Arc::default(),
-    });
-    let router = Router::new()
-        .route("/healthz", get(async || "ok\n"))
-        .route("/mqtt", get(websocket::upgrade))
-        .merge(api::messaging(&port))
-        .nest(api::PREFIX, api::router(&port))
-        .fallback(async || Failure::Route)
-        .with_state(port.clone());
-    let accept = |listener| accept(listener, &port, &router);
-    join_all(listeners.into_iter().map(accept)).await;
+    let site = Site::new(broker.clone(), allowed_origins, admin_token);
+    let welcome = |visitor| async move { site.converse(visitor).await };
+    let serve = |listener: Listener| listener.serve(broker.clone(), welcome.clone());
+    join_all(listeners.into_iter().map(serve)).await;
 }
 
-async fn accept(listener: Listener, port: &Arc<Port>, router: &Router) {
-    loop {
-        let (stream, address) = listener.accept(&port.broker).await;
-        let (port, router) = (port.clone(), router.clone());
-        let peer = move |certificate| Peer {
-            address,
-            certificate,
-        };
-        match listener.handshaker() {
-            None => tokio::spawn(converse(stream, peer(None), port, router)),
-            Some(tls) => tokio::spawn(async move {
-                if let Some(stream) = tls.shake_hands(stream, address, &port.broker).await {
-                    let certificate = client_certificate(stream.get_ref().1).map(Arc::from);
-                    converse(stream, peer(certificate), port, router).await;
-                }
-            }),
-        };
+impl Site {
+    /// Pages from `allowed_origins` may use the broker, as may pages from the broker itself. Unless
+    /// anonymous clients may do everything, administration needs a login or `admin_token`.
+    pub fn new(broker: Broker, allowed_origins: Vec<Origin>, admin_token: AdminToken) -> Self {
+        let port = Arc::new(Port {
+            allowed_origins,
+            admin_token,
+            backups: Arc::new(Semaphore::new(api::MAX_BACKUPS)),
+            uploads: Budget::new(&broker.settings().limits),
+            downloads: Budget::new(&broker.settings().limits),
+            leases: Arc::default(),
+            broker,
+        });
+        let router = Router::new()
+            .route(health::ALIVE, get(async || health::OK))
+            .route("/readyz", get(health::readiness))
+            .route("/mqtt", get(websocket::upgrade))
+            .merge(api::messaging(&port))
+            .nest(api::PREFIX, api::router(&port))
+            .fallback(async || Failure::Route)
+            .with_state(port.clone());
+        Self { port, router }
+    }
+
+    /// Answers a connection's requests until it ends.
+    pub async fn converse(&self, Visitor { stream, peer }: Visitor) {
+        let service = service_fn(|request| respond(request, &peer, &self.port, &self.router));
+        let connection = http(&self.port.broker.settings().limits)
+            .serve_connection(TokioIo::new(Escaping::new(stream)), service);
+        let _ = connection.with_upgrades().await;
     }
 }
 
-async fn converse(
-    stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
-    peer: Peer,
-    port: Arc<Port>,
-    router: Router,
-) {
-    let service = service_fn(|request| respond(request, &peer, &port, &router));
-    let connection = http1::Builder::new()
+fn http(limits: &Limits) -> http1::Builder {
+    let mut builder = http1::Builder::new();
+    builder
         .timer(TokioTimer::new())
-        .header_read_timeout(port.broker.settings().limits.connect_timeout)
+        .header_read_timeout(limits.connect_timeout)
         .max_buf_size(MAX_HEAD_BYTES)
-        .preserve_header_case(true)
-        .serve_connection(TokioIo::new(Escaping::new(stream)), service);
-    let _ = connection.with_upgrades().await;
+        .preserve_header_case(true);
+    builder
 }
 
 async fn respond(

@@ -17,7 +17,7 @@ pub async fn log_in(port: &Port, peer: &Peer, headers: &HeaderMap) -> Result<Adm
     let is_bearer = |scheme: &str| scheme.eq_ignore_ascii_case("bearer");
     match authorization(headers) {
         None => {}
-        Some((scheme, token)) if is_bearer(scheme) && port.admin_token.is(token) => {
+        Some((scheme, token)) if is_bearer(scheme) && port.admin_token.admits(peer, token) => {
             return Ok(port.broker.admin_by_token(peer.address));
         }
         Some(_) if port.broker.anonymous() == Anonymous::Everything => {}

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use data_encoding::HEXLOWER;
 use subtle::ConstantTimeEq;
 use tempfile::NamedTempFile;
+use topicmesh_broker::Peer;
 
 const RANDOM_BYTES: usize = 32;
 const SHORTEST: usize = 16;
@@ -53,9 +54,16 @@ impl AdminToken {
         }
     }
 
-    /// Takes the same time however much of `offered` is right.
-    pub fn is(&self, offered: &str) -> bool {
-        self.0.as_bytes().ct_eq(offered.as_bytes()).into()
+    /// For the member that a relayed client is passed on to.
+    pub fn reveal(&self) -> &str {
+        &self.0
+    }
+
+    /// Whether `offered` is the token of the member that a client connected to. Takes the same time
+    /// however much of it is right.
+    pub(crate) fn admits(&self, peer: &Peer, offered: &str) -> bool {
+        let token = peer.relay.as_ref().map_or(&self.0, |it| &it.admin_token);
+        token.as_bytes().ct_eq(offered.as_bytes()).into()
     }
 }
 

@@ -1,6 +1,5 @@
 //! The WebSocket handshake at `/mqtt`, after which the socket moves to a shard.
 
-use std::io;
 use std::sync::Arc;
 
 use axum::Extension;
@@ -10,8 +9,7 @@ use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use hyper::upgrade::{Parts, Upgraded};
 use hyper_util::rt::TokioIo;
-use tokio::net::TcpStream;
-use topicmesh_broker::{SecureStream, Transport, Wire};
+use topicmesh_broker::{Stream, Transport, Visitor};
 use tungstenite::handshake::server::create_response_with_body;
 
 use crate::target::Escaping;
@@ -22,15 +20,17 @@ const SUBPROTOCOLS: [&str; 2] = ["mqtt", "mqttv3.1"];
 
 pub(crate) async fn upgrade(
     State(port): State<Arc<Port>>,
-    Extension(Peer { address: peer, .. }): Extension<Peer>,
+    Extension(peer): Extension<Peer>,
     request: Request,
 ) -> Response {
     let response = handshake(&request).inspect(|_| {
         tokio::spawn(async move {
             let upgraded = hyper::upgrade::on(request).await.ok()?;
-            let (wire, early_bytes) = take_apart(upgraded)?;
-            port.broker
-                .attach(wire, peer, Transport::WebSocket { early_bytes });
+            let (stream, early_bytes) = take_apart(upgraded)?;
+            port.broker.attach(
+                Visitor { stream, peer },
+                Transport::WebSocket { early_bytes },
+            );
             Some(())
         });
     });
@@ -44,19 +44,10 @@ pub(crate) async fn upgrade(
 }
 
 /// The connection, and what was read from it beyond the handshake.
-fn take_apart(upgraded: Upgraded) -> Option<(Wire, Vec<u8>)> {
-    match upgraded.downcast() {
-        Ok(parts) => unwrap::<TcpStream>(parts, Wire::plain),
-        Err(upgraded) => unwrap::<SecureStream>(upgraded.downcast().ok()?, Wire::secure),
-    }
-}
-
-fn unwrap<S>(
-    parts: Parts<TokioIo<Escaping<S>>>,
-    wire: impl FnOnce(S) -> io::Result<Wire>,
-) -> Option<(Wire, Vec<u8>)> {
+fn take_apart(upgraded: Upgraded) -> Option<(Stream, Vec<u8>)> {
+    let parts: Parts<TokioIo<Escaping<Stream>>> = upgraded.downcast().ok()?;
     let (stream, unread) = parts.io.into_inner().into_parts();
-    Some((wire(stream).ok()?, [&parts.read_buf[..], &unread].concat()))
+    Some((stream, [&parts.read_buf[..], &unread].concat()))
 }
 
 fn handshake(request: &Request) -> Result<Response, String> {

@@ -18,6 +18,6 @@ pub use disk::{
     Action, Disk, DiskError, File, Reader, Writer, remove_unfinished, write_atomically,
 };
 pub use frame::HEADER_BYTES;
-pub use log::Log;
+pub use log::{Flush, Log};
 pub use scan::{Damage, Scan, scan};
 pub use segment::{Position, Segment, Segments};

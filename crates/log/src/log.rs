@@ -1,7 +1,7 @@
 //! Appending frames, and the life of segment files.
 
 use std::io;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use crate::frame::{HEADER_BYTES, Header};
 use crate::{Action, Disk, DiskError, File, Position, Scan, Segment, Segments, watermark};
@@ -32,6 +32,31 @@ pub struct Log {
     written: u64,
     spares: Vec<String>,
     buffer: Vec<u8>,
+    has_failed_sync: Arc<Mutex<bool>>,
+}
+
+/// A sync that another thread can wait for while the log goes on.
+pub struct Flush {
+    file: Arc<dyn File>,
+    end: Position,
+    has_failed: Arc<Mutex<bool>>,
+}
+
+impl Flush {
+    /// Syncs, and returns the position for [`Log::note_synced`].
+    pub fn run(self) -> Result<Position, DiskError> {
+        // One at a time, because the kernel reports a lost write to only one of two syncs.
+        let mut has_failed = (self.has_failed.lock()).unwrap_or_else(PoisonError::into_inner);
+        if *has_failed {
+            return Err(DiskError {
+                action: Action::Sync,
+                path: Segment::name_of_missing(self.end.segment).into(),
+                cause: io::Error::other("an earlier sync failed"),
+            });
+        }
+        self.file.sync().inspect_err(|_| *has_failed = true)?;
+        Ok(self.end)
+    }
 }
 
 impl Log {
@@ -74,6 +99,7 @@ impl Log {
             written,
             spares,
             buffer,
+            has_failed_sync: Arc::default(),
         };
         log.disk.sync()?;
         log.write_watermark()?;
@@ -179,9 +205,27 @@ impl Log {
 
     /// Makes every appended frame durable.
     pub fn sync(&mut self) -> Result<(), DiskError> {
-        self.file.sync()?;
-        self.synced = self.end;
+        if self.synced < self.end && self.end.offset > 0 {
+            self.note_synced(self.flush().run()?);
+        }
         Ok(())
+    }
+
+    /// What [`sync`](Self::sync) would do now.
+    pub fn flush(&self) -> Flush {
+        Flush {
+            file: self.file.clone(),
+            end: self.end,
+            has_failed: self.has_failed_sync.clone(),
+        }
+    }
+
+    /// Takes account of a [`Flush`] that has run.
+    pub fn note_synced(&mut self, end: Position) {
+        // A segment's first frame must name the end of the last, by which a scan joins the two.
+        if end.offset > 0 {
+            self.synced = self.synced.max(end);
+        }
     }
 
     /// Records how far the log is synced, so that damage to its last frame cannot pass for an
@@ -197,9 +241,7 @@ impl Log {
     /// Seals the head and starts another with this much room, in a spare file if there is one.
     /// If the disk is full, the head stays as it was.
     pub fn roll(&mut self, room: u64) -> Result<(), DiskError> {
-        if self.synced < self.end {
-            self.sync()?;
-        }
+        self.sync()?;
         let mut next = Segment::new(self.head.number + 1, 0);
         let spare = self.spares.pop().unwrap_or_else(|| spare_name(&next));
         let file = self.disk.create(&spare)?;

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::hash::{BuildHasher, RandomState};
 
+use crate::frame::{HEADER_BYTES, Header};
 use crate::{Disk, DiskError};
 
 /// A byte in the log. Later bytes compare greater.
@@ -87,6 +88,14 @@ impl Segment {
     /// The name of its file.
     pub fn name(&self) -> String {
         format!("{:010}-{:08x}.log", self.number, self.salt)
+    }
+
+    /// The payload of the frame that was read at `offset`, if it matches its checksums.
+    pub fn payload<'a>(&self, frame: &'a [u8], offset: u32) -> Option<&'a [u8]> {
+        let header = Header::decode(frame, self.salt, offset)?;
+        frame
+            .get(HEADER_BYTES..header.frame_bytes())
+            .filter(|payload| header.matches(payload))
     }
 
     /// As much as is known of the name of a file that is missing.

@@ -11,7 +11,9 @@ use topicmesh_log::{
 use topicmesh_spool::State;
 
 use crate::checkpoint::{self, Checkpoint};
-use crate::repair::examine;
+use crate::cluster::identity;
+use crate::recovery::Reach;
+use crate::repair::{begin_anew, examine};
 use crate::{StoreError, format};
 
 const BUFFER_BYTES: usize = 256 << 10;
@@ -27,7 +29,7 @@ pub struct Backup {
     _pin: Arc<()>,
 }
 
-/// The last segment that each unfinished backup needs.
+/// The last segment that each unfinished backup or snapshot needs.
 #[derive(Default)]
 pub struct Pins(Vec<(u32, Weak<()>)>);
 
@@ -41,7 +43,7 @@ impl Pins {
         self.first_unpinned() > 0
     }
 
-    fn pin(&mut self, last: u32) -> Arc<()> {
+    pub fn pin(&mut self, last: u32) -> Arc<()> {
         let pin = Arc::new(());
         self.0.retain(|(_, pin)| pin.strong_count() > 0);
         self.0.push((last, Arc::downgrade(&pin)));
@@ -179,9 +181,14 @@ fn unpack(archive: impl Read, disk: &dyn Disk) -> Result<(), StoreError> {
         .ok_or_else(|| bad("it is cut short or damaged"))
 }
 
+/// A cluster's backup becomes a single node's store, from which another cluster can form.
 fn verify(disk: &Arc<dyn Disk>) -> Result<(), StoreError> {
-    let (_, report) = examine(disk)?;
-    report.faults.first().map_or(Ok(()), |fault| {
-        Err(StoreError::BadBackup(fault.to_string()))
-    })
+    let (recovered, report) = examine(disk, Reach::Everything)?;
+    if let Some(fault) = report.faults.first() {
+        return Err(StoreError::BadBackup(fault.to_string()));
+    }
+    if !recovered.is_single_node() {
+        begin_anew(&**disk, &recovered)?;
+    }
+    Ok(identity::remove(&**disk)?)
 }

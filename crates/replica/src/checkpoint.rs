@@ -7,8 +7,8 @@ use std::io::{self, BufWriter, Write};
 use topicmesh_log::{Disk, DiskError, File, Position, write_atomically};
 use topicmesh_spool::{Snapshot, State};
 
-use crate::raft::{Applied, StoredMembership, Vote};
-use crate::record::Field;
+use crate::field::Field;
+use crate::raft::{Applied, Vote};
 
 const PREFIX: &str = "checkpoint-";
 const BUFFER_BYTES: usize = 256 << 10;
@@ -48,22 +48,12 @@ impl Default for Checkpoint {
 impl Field for Header {
     fn put(&self, output: &mut Vec<u8>) {
         (self.resume.to_bits(), self.vote).put(output);
-        (
-            self.applied.last_log_id,
-            *self.applied.last_membership.log_id(),
-        )
-            .put(output);
-        self.applied.last_membership.membership().put(output);
+        self.applied.put(output);
     }
 
     fn take(input: &mut &[u8]) -> Option<Self> {
         let (resume, vote) = Field::take(input)?;
-        let (last_log_id, members_since) = Field::take(input)?;
-        let last_membership = StoredMembership::new(members_since, Field::take(input)?);
-        let applied = Applied {
-            last_log_id,
-            last_membership,
-        };
+        let applied = Field::take(input)?;
         Some(Self {
             resume: Position::from_bits(resume),
             vote,

@@ -2,13 +2,14 @@
 
 use std::io;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use topicmesh_log::{Action, DiskError};
 
 use crate::Fault;
 
 /// Why a store cannot be opened, written, repaired or restored.
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 pub enum StoreError {
     /// Another process has the directory.
     #[error(
@@ -37,6 +38,18 @@ pub enum StoreError {
     /// Something that was synced can no longer be read.
     #[error("{0}; stop the broker and run `topicmesh store repair`, or restore a backup")]
     Damaged(Fault),
+    /// Only its cluster can tell which of a member's entries count, or repair it without loss.
+    #[error(
+        "{} belongs to a member of a cluster; start it with its [cluster] table, and its peers repair any damage; if most members are lost for good, run `topicmesh cluster recover`",
+        .0.display()
+    )]
+    Clustered(PathBuf),
+    /// A store cannot be part of the cluster that it is meant for.
+    #[error("{0}")]
+    Misfit(String),
+    /// Another member may be leading by now.
+    #[error("this member no longer leads its cluster")]
+    Deposed,
     /// A restore would overwrite data.
     #[error("{} already holds data; restore into a new or empty directory", .0.display())]
     Occupied(PathBuf),
@@ -45,7 +58,7 @@ pub enum StoreError {
     BadBackup(String),
     /// The file system refused or failed.
     #[error(transparent)]
-    Disk(DiskError),
+    Disk(Arc<DiskError>),
     /// The consensus layer gave up.
     #[error("the store has stopped: {0}; restart the broker")]
     Stopped(String),
@@ -55,7 +68,7 @@ impl From<DiskError> for StoreError {
     fn from(error: DiskError) -> Self {
         match (error.action, error.cause.kind()) {
             (Action::Lock, io::ErrorKind::WouldBlock) => Self::Locked(error.path),
-            _ => Self::Disk(error),
+            _ => Self::Disk(error.into()),
         }
     }
 }
@@ -71,5 +84,11 @@ pub(crate) fn fitted(result: Result<(), DiskError>) -> Result<bool, DiskError> {
     match result {
         Err(error) if error.is_full() => Ok(false),
         result => result.map(|()| true),
+    }
+}
+
+impl From<StoreError> for io::Error {
+    fn from(error: StoreError) -> Self {
+        Self::other(error)
     }
 }

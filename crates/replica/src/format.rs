@@ -31,10 +31,21 @@ pub fn parse(bytes: &[u8]) -> Option<u32> {
         .ok()
 }
 
+pub fn is_data(name: &str) -> bool {
+    name == NAME || Segment::is_name(name) || checkpoint::is_name(name)
+}
+
 /// Whether a directory has a store, or part of one.
 pub fn has_data(disk: &dyn Disk) -> Result<bool, DiskError> {
-    let is_data = |name: &str| name == NAME || Segment::is_name(name) || checkpoint::is_name(name);
     Ok(disk.list()?.iter().any(|name| is_data(name)))
+}
+
+/// Makes a directory without data a store.
+pub fn verify_or_begin(disk: &dyn Disk) -> Result<(), StoreError> {
+    if !has_data(disk)? {
+        write(disk)?;
+    }
+    verify(disk)
 }
 
 pub fn verify(disk: &dyn Disk) -> Result<(), StoreError> {

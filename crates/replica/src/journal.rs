@@ -5,12 +5,15 @@ use std::ops::RangeBounds;
 use std::sync::Arc;
 
 use openraft::EntryPayload;
-use topicmesh_log::{Disk, DiskError, HEADER_BYTES, Log, Position, Segment};
+use topicmesh_log::{Disk, HEADER_BYTES, Log, Position, Segment};
 
 use crate::bodies::Windows;
 use crate::raft::{Commands, Entry, LogId, Vote};
 use crate::record::{Content, Record};
 use crate::{Fault, StoreError};
+
+/// Raft reads an entry back to send or apply it, which for this many need not touch the disk.
+const RECENT_ENTRIES: usize = 4;
 
 /// Where one entry lies.
 #[derive(Clone, Copy)]
@@ -27,6 +30,8 @@ pub struct Index {
     pub vote: Option<Vote>,
     /// The last entry that the checkpoint stands in for.
     pub purged: Option<LogId>,
+    /// The last entry that the log itself shows to be committed.
+    pub committed: Option<u64>,
     pub slots: VecDeque<Slot>,
 }
 
@@ -42,6 +47,8 @@ impl Index {
             }),
             Record::Vote(vote) => self.vote = Some(vote),
             Record::Truncate(index) => self.slots.truncate(self.count_before(index)),
+            Record::Committed(index) => self.committed = Some(index),
+            Record::Copies(_) => {}
         }
     }
 
@@ -63,7 +70,7 @@ impl Index {
         slots.take_while(move |slot| indexes.contains(&slot.id.index))
     }
 
-    fn count_before(&self, index: u64) -> usize {
+    pub fn count_before(&self, index: u64) -> usize {
         self.slots.partition_point(|slot| slot.id.index < index)
     }
 }
@@ -71,8 +78,7 @@ impl Index {
 pub struct Journal {
     pub log: Log,
     pub index: Index,
-    /// Raft reads an entry back to apply it, which need not touch the disk.
-    pub in_flight: Option<Entry>,
+    recent: VecDeque<Entry>,
     disk: Arc<dyn Disk>,
 }
 
@@ -81,51 +87,32 @@ impl Journal {
         Self {
             log,
             index,
-            in_flight: None,
+            recent: VecDeque::new(),
             disk,
         }
     }
 
-    /// Appends entries and syncs them.
-    pub fn append(&mut self, entries: impl IntoIterator<Item = Entry>) -> Result<(), DiskError> {
-        for entry in entries {
-            self.write(&Record::Entry(entry.log_id, content_of(&entry)))?;
-            self.in_flight = Some(entry);
+    pub fn remember(&mut self, entry: Entry) {
+        if self.recent.len() == RECENT_ENTRIES {
+            self.recent.pop_front();
         }
-        self.log.sync()
+        self.recent.push_back(entry);
     }
 
-    /// Appends a record that is no entry, and syncs it.
-    pub fn record(&mut self, record: &Record) -> Result<(), DiskError> {
-        self.write(record)?;
-        self.log.sync()
+    pub fn forget_recent(&mut self) {
+        self.recent.clear();
     }
 
-    pub fn entry(&self, slot: Slot) -> Result<Entry, StoreError> {
-        if let Some(entry) = self
-            .in_flight
-            .as_ref()
-            .filter(|entry| entry.log_id == slot.id)
-        {
-            return Ok(entry.clone());
-        }
+    pub fn entries(&self, slots: impl Iterator<Item = Slot>) -> Result<Vec<Entry>, StoreError> {
         let mut windows = Windows::new(self.disk.clone());
-        let payload = match read_entry(&mut windows, slot, |number| self.log.segment(number))? {
-            Content::Blank => EntryPayload::Blank,
-            Content::Commands(bytes) => EntryPayload::Normal(Commands(bytes.to_vec().into())),
-            Content::Membership(members) => EntryPayload::Membership(members),
+        let read = |slot: Slot| {
+            if let Some(entry) = self.recent.iter().find(|entry| entry.log_id == slot.id) {
+                return Ok(entry.clone());
+            }
+            let content = read_entry(&mut windows, slot, |number| self.log.segment(number))?;
+            Ok(entry_of(slot.id, content))
         };
-        Ok(Entry {
-            log_id: slot.id,
-            payload,
-        })
-    }
-
-    fn write(&mut self, record: &Record) -> Result<(), DiskError> {
-        let (head, commands) = record.encode();
-        let frame = self.log.append(&[&head, commands])?;
-        self.index.note(record, frame, head.len() + commands.len());
-        Ok(())
+        slots.map(read).collect()
     }
 }
 
@@ -137,17 +124,27 @@ pub fn content_of(entry: &Entry) -> Content<'_> {
     }
 }
 
-/// Reads an entry that this process has written or verified.
+pub fn entry_of(log_id: LogId, content: Content) -> Entry {
+    let payload = match content {
+        Content::Blank => EntryPayload::Blank,
+        Content::Commands(bytes) => EntryPayload::Normal(Commands(bytes.to_vec().into())),
+        Content::Membership(members) => EntryPayload::Membership(members),
+    };
+    Entry { log_id, payload }
+}
+
+/// Reads an entry and verifies it, so that damage cannot spread to another member.
 pub fn read_entry(
     windows: &mut Windows,
     slot: Slot,
     find: impl Fn(u32) -> Option<Segment>,
 ) -> Result<Content<'_>, StoreError> {
-    let disk = windows.disk.clone();
-    match Record::decode(windows.read(slot.frame.plus(HEADER_BYTES), slot.length, &find)?) {
+    let (disk, segment) = (windows.disk.clone(), find(slot.frame.segment));
+    let frame = windows.read(slot.frame, HEADER_BYTES as u32 + slot.length, &find)?;
+    let payload = segment.and_then(|segment| segment.payload(frame, slot.frame.offset));
+    match payload.and_then(Record::decode) {
         Some(Record::Entry(id, content)) if id == slot.id => Ok(content),
         _ => {
-            let segment = find(slot.frame.segment);
             let fault = Fault::in_segment(&*disk, segment, slot.frame, "an entry has changed");
             Err(StoreError::Damaged(fault))
         }

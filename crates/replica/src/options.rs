@@ -11,8 +11,8 @@ pub struct Options {
     pub headroom_bytes: u64,
     /// How often a busy store looks for space to reclaim, and a full one for space to use.
     pub interval: Duration,
-    /// Whether checkpoints get a thread. If not, [`maintain`](crate::Store::maintain) writes them.
-    pub background_checkpoints: bool,
+    /// Whether checkpoints and other slow work get threads. If not, whoever needs them waits.
+    pub background_threads: bool,
 }
 
 impl Default for Options {
@@ -21,7 +21,22 @@ impl Default for Options {
             segment_bytes: 64 << 20,
             headroom_bytes: 1 << 20,
             interval: Duration::from_millis(100),
-            background_checkpoints: true,
+            background_threads: true,
+        }
+    }
+}
+
+impl Options {
+    /// Does slow work without holding up Raft's other tasks.
+    pub(crate) async fn offload<T: Send + 'static>(
+        self,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> T {
+        match self.background_threads {
+            true => tokio::task::spawn_blocking(work)
+                .await
+                .expect("it does not panic"),
+            false => work(),
         }
     }
 }

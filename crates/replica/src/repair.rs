@@ -9,13 +9,14 @@ use topicmesh_log::{Damage, Directory, Disk, DiskError, Log, Reader, write_atomi
 
 use crate::bodies::Windows;
 use crate::checkpoint::{self, Header};
-use crate::raft::{LogId, StoredMembership, THIS_NODE, Vote, sole_voter};
-use crate::recovery::{Recovered, recover};
+use crate::cluster::identity;
+use crate::raft::{FOUNDER, LogId, StoredMembership, Vote, sole_voter};
+use crate::recovery::{Reach, Recovered, recover};
 use crate::{LostMessage, Report, StoreError, format};
 
 /// Reads everything that a broker would need, including every stored message, and changes nothing.
 pub fn check(directory: &Path) -> Result<Report, StoreError> {
-    Ok(examine(&lock(directory)?)?.1)
+    Ok(examine(&lock(directory)?, Reach::Everything)?.1)
 }
 
 /// Makes a damaged store usable, with all that can still be read. Damaged files are set aside.
@@ -24,24 +25,32 @@ pub fn check(directory: &Path) -> Result<Report, StoreError> {
 /// Damaged segments stay too, for the sound messages in them.
 pub fn repair(directory: &Path) -> Result<Report, StoreError> {
     let disk = lock(directory)?;
-    let (mut recovered, mut report) = examine(&disk)?;
-    if report.is_sound() {
+    identity::refuse_member(&*disk)?;
+    make_whole(&disk)
+}
+
+/// Makes the store of a cluster's member a single node's, with all that it has, and repairs it.
+pub fn detach(directory: &Path) -> Result<Report, StoreError> {
+    let disk = lock(directory)?;
+    // First, so that an interruption leaves no member that takes itself for the whole cluster.
+    identity::remove(&*disk)?;
+    make_whole(&disk)
+}
+
+fn make_whole(disk: &Arc<dyn Disk>) -> Result<Report, StoreError> {
+    let (recovered, mut report) = examine(disk, Reach::Everything)?;
+    if report.is_sound() && recovered.is_single_node() {
         return Ok(report);
     }
-    let damaged = damaged_files(&*disk, &recovered, &report)?;
+    let damaged = damaged_files(&**disk, &recovered, &report)?;
     for name in &damaged {
-        report.set_aside.push(copy_aside(&*disk, name)?);
+        report.set_aside.push(copy_aside(&**disk, name)?);
     }
-    let number = checkpoint::list(&*disk)?
-        .first()
-        .map_or(1, |newest| newest + 1);
-    let header = header_past_damage(&*disk, &recovered)?;
-    let state = &mut recovered.machine.state;
-    checkpoint::write(&*disk, number, header, state.snapshot())?;
+    begin_anew(&**disk, &recovered)?;
     for name in damaged.iter().filter(|name| checkpoint::is_name(name)) {
         disk.remove(name)?;
     }
-    report.repaired = true;
+    report.repaired = !report.faults.is_empty();
     Ok(report)
 }
 
@@ -52,13 +61,13 @@ fn lock(directory: &Path) -> Result<Arc<dyn Disk>, StoreError> {
 }
 
 /// Recovers what can be recovered, without the messages that cannot be read.
-pub fn examine(disk: &Arc<dyn Disk>) -> Result<(Recovered, Report), StoreError> {
-    let mut recovered = recover(disk)?;
+pub fn examine(disk: &Arc<dyn Disk>, reach: Reach) -> Result<(Recovered, Report), StoreError> {
+    let mut recovered = recover(disk, reach)?;
     let mut report = Report {
         faults: recovered.faults.clone(),
         ..Report::default()
     };
-    let (state, segments) = (&mut recovered.machine.state, &recovered.scan.segments);
+    let (state, segments) = (&mut recovered.state, &recovered.scan.segments);
     let mut windows = Windows::new(disk.clone());
     let (mut unreadable, mut named) = (Vec::new(), BTreeSet::new());
     for (id, location) in state.locations() {
@@ -105,30 +114,40 @@ fn damaged_files(
     Ok(names)
 }
 
-fn copy_aside(disk: &dyn Disk, name: &str) -> Result<PathBuf, DiskError> {
+/// A name that is free for what is set aside of a file.
+pub fn name_aside(disk: &dyn Disk, name: &str) -> Result<String, DiskError> {
     let taken = disk.list()?;
     let mut aside = format!("{name}.damaged");
     while taken.contains(&aside) {
         aside.push_str(".again");
     }
+    Ok(aside)
+}
+
+fn copy_aside(disk: &dyn Disk, name: &str) -> Result<PathBuf, DiskError> {
+    let aside = name_aside(disk, name)?;
     let file = disk.open(name)?;
     let mut content = BufReader::with_capacity(1 << 20, Reader::new(file.clone(), file.size()?));
     write_atomically(disk, &aside, |copy| io::copy(&mut content, copy).map(drop))?;
     Ok(disk.path().join(aside))
 }
 
-/// The damage may have taken the vote or the membership, so both are made anew.
-fn header_past_damage(disk: &dyn Disk, recovered: &Recovered) -> Result<Header, DiskError> {
-    let mut applied = recovered.machine.applied.clone();
+/// Writes a single node's checkpoint that lies beyond the whole log. Damage may have taken the vote
+/// or the membership, so both are made anew.
+pub fn begin_anew(disk: &dyn Disk, recovered: &Recovered) -> Result<(), DiskError> {
+    let mut applied = recovered.applied.clone();
     let last = *applied
         .last_log_id
-        .get_or_insert(LogId::new(Vote::new(0, THIS_NODE).leader_id, 0));
+        .get_or_insert(LogId::new(Vote::new(0, FOUNDER).leader_id, 0));
     applied.last_membership = StoredMembership::new(Some(last), sole_voter());
     let voted = recovered.index.vote.map_or(0, |vote| vote.leader_id.term);
-    let vote = Vote::new(voted.max(last.leader_id.term) + 1, THIS_NODE);
-    Ok(Header {
+    let header = Header {
         resume: Log::begin_after(disk, &recovered.scan)?,
-        vote: Some(vote),
+        vote: Some(Vote::new(voted.max(last.leader_id.term) + 1, FOUNDER)),
         applied,
-    })
+    };
+    let number = checkpoint::list(disk)?
+        .first()
+        .map_or(1, |newest| newest + 1);
+    checkpoint::write(disk, number, header, recovered.state.snapshot()).map(drop)
 }

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use topicmesh_log::{Disk, DiskError, Log};
+use topicmesh_log::{Disk, DiskError, HEADER_BYTES, Log};
 
 use crate::error::fitted;
 use crate::record::COMMANDS_OFFSET;
@@ -103,9 +103,9 @@ impl Space {
         self.claim(log, 2 * self.options.headroom_bytes)
     }
 
-    /// Finds room for an entry that must be written, in the reserve if need be.
+    /// Finds room for a record that must be written, in the reserve if need be.
     pub fn insist(&mut self, log: &mut Log, bytes: u64) -> Result<(), DiskError> {
-        let needed = bytes + COMMANDS_OFFSET as u64;
+        let needed = bytes + HEADER_BYTES as u64;
         if self.is_sealable(log) && !self.is_full() && !fitted(self.roll(log, needed))? {
             self.note_full(log)?;
         }

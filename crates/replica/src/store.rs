@@ -1,24 +1,21 @@
-//! The open store.
+//! The open store, as the spool uses it.
 
 use std::io;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use topicmesh_log::{Directory, Disk, Log};
+use tokio::runtime::{self, Handle, Runtime};
+use tokio::time::Instant;
+use topicmesh_log::{Directory, Disk};
 use topicmesh_spool::{Bodies, Location, State, Storage};
 
-use crate::backup::Pins;
 use crate::bodies::Windows;
-use crate::journal::Journal;
-use crate::raft::Group;
-use crate::recovery::{Recovered, recover};
-use crate::space::Space;
-use crate::upkeep::Upkeep;
+use crate::cluster::{Lease, identity};
+use crate::parts::{Parts, Shared};
+use crate::raft::{Group, LeaderId};
+use crate::recovery::{Reach, recover};
 use crate::{Backup, Options, StoreError, format};
-
-/// An election writes a few votes and a blank entry.
-const ELECTION_BYTES: u64 = 512;
 
 /// The durable home of one [`State`].
 ///
@@ -26,16 +23,23 @@ const ELECTION_BYTES: u64 = 512;
 /// call has failed, all later writes fail: the state may be ahead of the disk, and only opening the
 /// store again tells what was kept.
 pub struct Store {
-    pub(crate) upkeep: Upkeep,
-    pub(crate) disk: Arc<dyn Disk>,
-    pub(crate) options: Options,
-    pub(crate) group: Group,
-    pub(crate) space: Space,
-    pub(crate) windows: Windows,
-    pub(crate) pins: Pins,
+    group: Group,
+    leader: LeaderId,
+    windows: Windows,
     /// The size up to which the pending entry is known to have room.
     admitted: u64,
-    failure: Option<StoreError>,
+    /// In a cluster, for how long this member may act as its leader.
+    lease: Option<Lease>,
+    host: Host,
+}
+
+/// Where Raft's tasks run.
+#[derive(Clone)]
+enum Host {
+    /// A single node's runtime has no thread and no ticker. It turns only inside the calls here,
+    /// so a commit costs no hand-over between threads and an idle store costs nothing.
+    Caller(Arc<Runtime>),
+    Member(Handle),
 }
 
 impl Store {
@@ -46,148 +50,136 @@ impl Store {
 
     /// Opens the store on any disk.
     pub fn open_on(disk: Arc<dyn Disk>, options: Options) -> Result<(Self, State), StoreError> {
-        if !format::has_data(&*disk)? {
-            format::write(&*disk)?;
+        identity::refuse_member(&*disk)?;
+        format::verify_or_begin(&*disk)?;
+        let recovered = recover(&disk, Reach::Everything)?;
+        if !recovered.is_single_node() {
+            return Err(StoreError::Clustered(disk.path().into()));
         }
-        format::verify(&*disk)?;
-        let Recovered {
-            checkpoint,
-            scan,
-            index,
-            machine,
-            faults,
-        } = recover(&disk)?;
-        if let Some(fault) = faults.into_iter().next() {
-            return Err(StoreError::Damaged(fault));
-        }
-        let mut log = Log::resume(disk.clone(), scan)?;
-        topicmesh_log::remove_unfinished(&*disk)?;
-        let upkeep = Upkeep::new(checkpoint, &log);
-        let mut space = Space::new(disk.clone(), options, &log)?;
-        space.follow(&upkeep);
-        space.insist(&mut log, ELECTION_BYTES)?;
-        let (group, state) = Group::start(Journal::new(disk.clone(), log, index), machine)?;
-        let (windows, pins) = (Windows::new(disk.clone()), Pins::default());
-        let store = Self {
-            upkeep,
-            disk,
-            options,
+        let shared = Shared::open(disk, options, recovered, false)?;
+        let runtime = runtime::Builder::new_current_thread().enable_time().build();
+        let runtime = runtime.map_err(StoreError::stopped)?;
+        let (group, leader) = runtime.block_on(Group::start_alone(shared))?;
+        let state = group.shared.lock().machine.lend(leader);
+        let store = Self::new(group, leader, None, Host::Caller(runtime.into()));
+        Ok((store, state.expect("its first entry has been applied")))
+    }
+
+    /// The store of a member that has been elected. Called on the member's runtime.
+    pub(crate) fn leading(group: Group, leader: LeaderId, lease: Lease) -> Self {
+        Self::new(group, leader, Some(lease), Host::Member(Handle::current()))
+    }
+
+    fn new(group: Group, leader: LeaderId, lease: Option<Lease>, host: Host) -> Self {
+        let windows = Windows::new(group.shared.lock().disk.clone());
+        Self {
             group,
-            space,
+            leader,
             windows,
-            pins,
             admitted: 0,
-            failure: None,
-        };
-        Ok((store, state))
+            lease,
+            host,
+        }
     }
 
     /// Whether the pending entry may grow to this size with new messages. On a full disk it may
     /// not, until space is freed. Commands that only take messages out need not ask.
     pub fn has_room(&mut self, bytes: usize) -> bool {
-        if self.failure.is_some() {
-            return false;
-        }
         let bytes = bytes as u64;
         if bytes < self.admitted {
             return true;
         }
-        let admitted = self.space.admit(&mut self.group.parts().journal.log, bytes);
-        match admitted {
-            Ok(Some(room)) => self.admitted = room + 1,
-            Ok(None) => return false,
-            Err(error) => self.failure = Some(error.into()),
-        }
-        self.failure.is_none()
+        let room = self
+            .group
+            .shared
+            .attempt(|parts| match parts.peer_full_until {
+                Some(until) if Instant::now() < until => Ok(None),
+                _ => parts.space.admit(&mut parts.journal.log, bytes),
+            });
+        let Ok(Some(room)) = room else { return false };
+        self.admitted = room + 1;
+        true
     }
 
     /// Whether [`Store::has_room`] has found the disk full or failing. [`Store::maintain`] is then
     /// due even if nothing has been committed: it frees what it can, or gives the error.
     pub fn is_refusing(&self) -> bool {
-        self.failure.is_some() || self.space.is_full()
+        self.group.shared.check().is_err() || self.group.shared.lock().space.is_full()
     }
 
-    /// Writes the pending entry, if there is one, and returns once it is synced.
+    /// Writes the pending entry, if there is one, and returns once a majority has synced it.
     pub fn commit(&mut self, state: &mut State) -> Result<(), StoreError> {
-        self.unless_failed(|store| store.write_pending(state))
+        self.host.clone().block_on(self.replicate(state))
     }
 
-    /// Takes one short step of checkpointing or reclaiming space, which may commit. Call it with
-    /// nothing pending: after commits, and when the time that it last returned has passed. On a
-    /// full disk it goes on until there is room again, or nothing more to free.
+    /// Takes one short step of checkpointing or reclaiming space. Call it with nothing pending:
+    /// after commits, and when the time that it last returned has passed. On a full disk it goes on
+    /// until there is room again, or nothing more to free.
     pub fn maintain(&mut self, state: &mut State) -> Result<Option<Duration>, StoreError> {
-        self.unless_failed(|store| {
-            store.write_pending(state)?;
-            loop {
-                let pause = store.step(state)?;
-                // Freeing anything takes several steps. With a commit after each, a full disk could
-                // run out of headroom first.
-                if pause != Some(Duration::ZERO)
-                    || !store.space.is_full()
-                    || store.space.recover(&mut store.group.parts().journal.log)?
-                {
-                    return Ok(pause);
-                }
-            }
-        })
+        self.host.clone().block_on(self.tend(state))
     }
 
     /// Captures what is committed, to be written out on another thread while the store goes on.
     pub fn backup(&mut self, state: &mut State) -> Result<Backup, StoreError> {
         self.commit(state)?;
-        let log = &self.group.parts().journal.log;
-        Backup::capture(
-            &self.disk,
-            log,
-            self.upkeep.checkpoint(),
-            state,
-            &mut self.pins,
-        )
+        let Parts {
+            disk,
+            journal,
+            upkeep,
+            pins,
+            ..
+        } = &mut *self.group.shared.lock();
+        Backup::capture(disk, &journal.log, upkeep.checkpoint(), state, pins)
     }
 
     /// Commits what is pending, and records that the log ends here.
     pub fn close(mut self, mut state: State) -> Result<(), StoreError> {
         self.commit(&mut state)?;
-        self.finish_checkpoint()?;
-        Ok(self.group.parts().journal.log.write_watermark()?)
+        self.group.shared.attempt(Parts::close)
     }
 
-    pub(crate) fn write_pending(&mut self, state: &mut State) -> Result<(), StoreError> {
-        let bytes = state.pending().len() as u64;
+    pub(crate) async fn replicate(&mut self, state: &mut State) -> Result<(), StoreError> {
         self.admitted = 0;
-        if bytes == 0 {
-            return Ok(());
+        within(&self.lease, self.group.commit(state, self.leader)).await
+    }
+
+    pub(crate) async fn tend(&mut self, state: &mut State) -> Result<Option<Duration>, StoreError> {
+        self.replicate(state).await?;
+        let upkeep = self
+            .group
+            .maintain(|parts| parts.step(state, &mut self.windows));
+        within(&self.lease, upkeep).await
+    }
+}
+
+impl Host {
+    fn block_on<T>(&self, work: impl Future<Output = T>) -> T {
+        match self {
+            Self::Caller(runtime) => runtime.block_on(work),
+            Self::Member(runtime) => runtime.block_on(work),
         }
-        self.space
-            .insist(&mut self.group.parts().journal.log, bytes)?;
-        self.group.commit(state)?;
-        self.upkeep.note_commit(bytes);
-        self.space.follow(&self.upkeep);
-        Ok(())
     }
+}
 
-    pub(crate) fn body(&mut self, location: Location) -> Result<&[u8], StoreError> {
-        self.windows.body(location, |number| {
-            self.group.parts().journal.log.segment(number)
-        })
-    }
-
-    fn unless_failed<T>(
-        &mut self,
-        work: impl FnOnce(&mut Self) -> Result<T, StoreError>,
-    ) -> Result<T, StoreError> {
-        let outcome = self.failure.take().map_or_else(|| work(self), Err);
-        self.failure = outcome.as_ref().err().map(|error| match error {
-            StoreError::Stopped(cause) => StoreError::stopped(cause),
-            error => StoreError::stopped(error),
-        });
-        outcome
+/// Gives work up when the tenure ends, and ends the tenure if the work fails.
+async fn within<T>(
+    lease: &Option<Lease>,
+    work: impl Future<Output = Result<T, StoreError>>,
+) -> Result<T, StoreError> {
+    let Some(Lease(tenure, _)) = lease else {
+        return work.await;
+    };
+    tokio::select! {
+        biased;
+        () = tenure.ended() => Err(StoreError::Deposed),
+        outcome = work => outcome.inspect_err(|_| tenure.end()),
     }
 }
 
 impl Bodies for Store {
     fn read(&mut self, location: Location) -> io::Result<&[u8]> {
-        self.body(location).map_err(io::Error::other)
+        let body = self.group.shared.body(&mut self.windows, location);
+        Ok(body.inspect_err(|_| self.lease.iter().for_each(|lease| lease.0.end()))?)
     }
 }
 

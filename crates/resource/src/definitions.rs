@@ -40,6 +40,8 @@ pub struct Definitions {
     pub numbered_vpns: Vec<String>,
     /// Whether there has ever been a way to log in. Removing the last must not open the broker.
     pub is_secured: bool,
+    /// The node's name when its cluster formed. Set once the founder's file has been applied.
+    pub formed_as: Option<String>,
 }
 
 /// A resource, and who last declared it.

@@ -15,6 +15,7 @@ mod acl;
 mod cache;
 mod catalog;
 mod change;
+mod cluster;
 mod definitions;
 mod explanation;
 pub mod filters;
@@ -45,6 +46,9 @@ pub use catalog::{
     Pattern, Piece, Preset, Root, SchemaFormat, Supply, TopicTemplate, Version, Waivers,
 };
 pub use change::{Action, Change, ResourceKind};
+pub use cluster::{
+    ClusterStatus, MAX_MEMBERS, MemberAddress, MemberName, MemberRole, MemberStatus, NewMember,
+};
 pub use definitions::{Declared, Definitions, Source};
 pub use explanation::{Explanation, Receiver, ReceiverKind};
 pub use group::{CertificatePattern, Group};

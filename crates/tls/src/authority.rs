@@ -6,10 +6,11 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use rcgen::ExtendedKeyUsagePurpose::{ClientAuth, ServerAuth};
 use rcgen::{
     BasicConstraints, CertificateParams, CertificateRevocationListParams, DistinguishedName,
-    DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyIdMethod, KeyPair, KeyUsagePurpose,
-    RevokedCertParams, SanType, SerialNumber,
+    DnType, IsCa, Issuer, KeyIdMethod, KeyPair, KeyUsagePurpose, RevokedCertParams, SanType,
+    SerialNumber,
 };
 use rustls::pki_types::DnsName;
 use time::OffsetDateTime;
@@ -49,6 +50,8 @@ pub struct Subject {
 pub enum Usage {
     Server,
     Client,
+    /// Either, between the members of a cluster.
+    Member,
 }
 
 /// Why nothing was issued or revoked.
@@ -129,10 +132,11 @@ impl Authority {
         // OpenSSL's strict mode wants both key identifiers.
         (params.is_ca, params.use_authority_key_identifier_extension) = (IsCa::ExplicitNoCa, true);
         params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
-        params.extended_key_usages = vec![match subject.usage {
-            Usage::Server => ExtendedKeyUsagePurpose::ServerAuth,
-            Usage::Client => ExtendedKeyUsagePurpose::ClientAuth,
-        }];
+        params.extended_key_usages = match subject.usage {
+            Usage::Server => vec![ServerAuth],
+            Usage::Client => vec![ClientAuth],
+            Usage::Member => vec![ServerAuth, ClientAuth],
+        };
         let (key, files) = (KeyPair::generate()?, self.files(stem));
         let certificate = params.signed_by(&key, &self.issuer()?)?.pem();
         write_new(&[

@@ -6,6 +6,7 @@ mod client;
 mod failure;
 #[cfg(feature = "http")]
 pub mod http;
+mod member;
 mod pem;
 mod server;
 
@@ -15,6 +16,7 @@ use rustls::crypto::{CryptoProvider, ring};
 
 pub use client::{ClientFiles, trusting_nobody, trusting_pem};
 pub use failure::explain;
+pub use member::{MemberCredentials, MemberFiles, certifies_member, member_host};
 pub use pem::{Identity, LoadError};
 pub use server::{ClientCheck, Credentials, ServerFiles};
 

@@ -11,7 +11,7 @@ use hashbrown::{HashMap, HashSet};
 use topicmesh_access::Rights;
 use topicmesh_amqp::LinkId;
 use topicmesh_message::SessionId;
-use topicmesh_replica::Store;
+use topicmesh_replica::{Reign, Store, StoreError};
 use topicmesh_spool::{Leader, Millis, Mishap, QueueId, SessionLimits, decode_content};
 
 use super::catch_up::CatchUps;
@@ -78,10 +78,10 @@ pub(crate) struct Round<'t> {
 }
 
 /// Opens the store on a new thread, and returns once the queues' subscriptions are in the routes.
-pub fn start(node: Arc<Node>) -> Result<JoinHandle<()>, StartError> {
+pub fn start(node: Arc<Node>, reign: Option<Reign>) -> Result<JoinHandle<()>, StartError> {
     let (report, outcome) = mpsc::channel();
     let thread = thread::Builder::new().name("spool".into()).spawn(move || {
-        let engine = match Engine::recover(node.clone()) {
+        let engine = match Engine::recover(node.clone(), reign) {
             Ok(engine) => engine,
             Err(error) => return drop(report.send(Err(error))),
         };
@@ -111,9 +111,12 @@ impl Round<'_> {
 }
 
 impl Engine {
-    fn recover(node: Arc<Node>) -> Result<Self, StartError> {
-        let ((store, state), limits) =
-            (Store::open(&node.settings.data_dir)?, &node.settings.limits);
+    fn recover(node: Arc<Node>, reign: Option<Reign>) -> Result<Self, StartError> {
+        let (store, state) = match reign {
+            Some(Reign { store, state, .. }) => (store, state),
+            None => Store::open(&node.settings.data_dir)?,
+        };
+        let limits = &node.settings.limits;
         let limits = SessionLimits {
             max_size: limits.max_session_size as u64,
             reject_when_full: limits.full_session == FullSession::Reject,
@@ -137,6 +140,9 @@ impl Engine {
             commit_by: None,
             maintain_at: Some(Instant::now()),
         };
+        if engine.node.office.is_some() {
+            engine.leader.succeed();
+        }
         engine.restore_access();
         engine.restore_routes();
         engine.share_definitions();
@@ -196,6 +202,7 @@ impl Engine {
         self.catch_up(round)?;
         let fleeting = round.overflows + self.leader.take_fleeting();
         round.must_commit |= self.leader.state.next_message_id().0 - first_new.0 > fleeting;
+        round.must_commit |= self.leader.take_offer_news();
         Ok(())
     }
 
@@ -285,6 +292,9 @@ impl Engine {
             if round.must_commit || round.turn.now >= commit_by || pending >= ROUND_BUDGET {
                 self.commit()?;
             }
+        }
+        if !self.node.may_speak() {
+            return Err(StoreError::Deposed.into());
         }
         round
             .before_writing

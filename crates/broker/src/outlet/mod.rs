@@ -26,7 +26,6 @@ use backlog::{Backlog, Piece};
 pub use laggards::Laggards;
 use output::WRITE_BYTES;
 pub use output::{Output, SPLICE_BYTES};
-pub use tls::client_certificate;
 pub use wire::{Received, Wire};
 
 use crate::ending::Ending;

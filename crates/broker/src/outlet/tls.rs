@@ -17,7 +17,6 @@ use super::wire::{Received, read_socket};
 const SLACK_BYTES: usize = 19 << 10;
 
 pub(super) struct Tls {
-    pub certificate: Option<Box<[u8]>>,
     /// Taken after the outlet's lock, or alone.
     session: Mutex<Session>,
 }
@@ -29,15 +28,9 @@ struct Session {
     is_byte_withheld: bool,
 }
 
-/// The client's own certificate in DER, if it showed one. The handshake has verified it.
-pub fn client_certificate(connection: &ServerConnection) -> Option<&[u8]> {
-    Some(connection.peer_certificates()?.first()?)
-}
-
 impl Tls {
     pub fn new(connection: ServerConnection) -> Self {
         Self {
-            certificate: client_certificate(&connection).map(Box::from),
             session: Mutex::new(Session {
                 connection,
                 is_byte_withheld: false,

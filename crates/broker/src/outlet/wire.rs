@@ -5,11 +5,14 @@ use std::net::{Shutdown, TcpStream};
 use std::os::fd::{AsRawFd, RawFd};
 
 use super::tls::Tls;
+use crate::visitor::{Peer, Stream, Visitor};
 
 /// A non-blocking connection whose handshakes are done.
 pub struct Wire {
     socket: TcpStream,
     tls: Option<Box<Tls>>,
+    /// Kept only if there is more to it than the address.
+    peer: Option<Box<Peer>>,
 }
 
 /// The outcome of one read.
@@ -24,23 +27,30 @@ pub struct Received {
 }
 
 impl Wire {
-    /// Takes a socket away from Tokio.
-    pub fn plain(stream: tokio::net::TcpStream) -> io::Result<Self> {
-        let socket = stream.into_std()?;
-        Ok(Self { socket, tls: None })
-    }
-
     /// Takes a socket away from Tokio, with the state of its TLS.
-    pub fn secure(stream: crate::SecureStream) -> io::Result<Self> {
-        let (stream, connection) = stream.into_inner();
+    pub fn new(Visitor { stream, peer }: Visitor) -> io::Result<Self> {
+        let (socket, tls) = match stream {
+            Stream::Left(socket) => (socket, None),
+            Stream::Right(stream) => {
+                let (socket, connection) = stream.into_inner();
+                (socket, Some(Box::new(Tls::new(connection))))
+            }
+        };
+        let is_notable = peer.certificate.is_some() || peer.relay.is_some();
         Ok(Self {
-            socket: stream.into_std()?,
-            tls: Some(Box::new(Tls::new(connection))),
+            socket: socket.into_std()?,
+            tls,
+            peer: is_notable.then(|| peer.into()),
         })
     }
 
     pub(super) fn certificate(&self) -> Option<&[u8]> {
-        self.tls.as_ref()?.certificate.as_deref()
+        self.peer.as_ref()?.certificate.as_deref()
+    }
+
+    /// The member that relays it.
+    pub fn relay(&self) -> Option<&str> {
+        Some(&self.peer.as_ref()?.relay.as_ref()?.member)
     }
 
     /// Reads once. The end of the stream is an error.

@@ -2,6 +2,7 @@
 
 mod access;
 mod backup;
+mod cluster;
 mod explain;
 mod history;
 mod queues;
@@ -50,6 +51,9 @@ pub fn router(port: &Arc<Port>) -> Router<Arc<Port>> {
         .routes(routes!(history::last_values, history::delete_values))
         .routes(routes!(history::replay))
         .routes(routes!(backup::download))
+        .routes(routes!(cluster::status))
+        .routes(routes!(cluster::add))
+        .routes(routes!(cluster::remove))
         .split_for_parts();
 
     let components = document.components.get_or_insert_default();

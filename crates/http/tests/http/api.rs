@@ -290,7 +290,8 @@ fn the_token_is_made_once_and_for_its_owner_only() {
     assert!(
         AdminToken::load_or_create(data.path())
             .unwrap()
-            .is(written.trim())
+            .reveal()
+            .eq(written.trim())
     );
 
     fs::write(&path, "\n").unwrap();

@@ -18,7 +18,7 @@ pub const SMALL: Options = Options {
     segment_bytes: SEGMENT,
     headroom_bytes: 4 << 10,
     interval: Duration::from_nanos(1),
-    background_checkpoints: false,
+    background_threads: false,
 };
 
 pub struct Spool {

@@ -65,12 +65,12 @@ impl<'a> Run<'a> {
             rng.u64(SMALLEST..120_000)
         };
         // A thread makes a run unrepeatable, so only one seed in eight has it.
-        let background_checkpoints = seed % 8 == 7;
+        let background_threads = seed % 8 == 7;
         Self {
             disk: SimulatedDisk::new(rng.u64(..), capacity),
             options: Options {
                 segment_bytes: SEGMENT,
-                background_checkpoints,
+                background_threads,
                 ..SMALL
             },
             rng,
@@ -169,7 +169,7 @@ impl<'a> Run<'a> {
 
     /// However full the disk was, emptying the queues must give the space back.
     fn drain(mut self) {
-        self.options.background_checkpoints = false;
+        self.options.background_threads = false;
         let mut spool = self.open().unwrap();
         let mut model = self.committed;
         for queue in model.queues.keys().copied().collect::<Vec<_>>() {

@@ -101,7 +101,7 @@ fn a_message_that_is_too_large_for_the_disk_does_not_hold_up_small_ones() {
 fn a_small_volume_carries_many_times_its_size() {
     let disk = SimulatedDisk::new(1, 32 << 20);
     let options = Options {
-        background_checkpoints: false,
+        background_threads: false,
         ..Options::default()
     };
     let mut spool = Spool::on(Arc::new(disk), options).unwrap();

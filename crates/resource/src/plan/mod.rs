@@ -93,6 +93,7 @@ pub fn plan(
         layouts: with_new_layouts(&old.layouts, &wanted.events),
         partitioned_webhooks: BTreeSet::new(),
         numbered_vpns: old.numbered_vpns.clone(),
+        formed_as: old.formed_as.clone(),
         is_secured: old.is_secured || !wanted.users.is_empty() || !wanted.issuers.is_empty(),
     };
     planner.check_shared_profiles(&after)?;

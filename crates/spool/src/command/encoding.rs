@@ -35,7 +35,8 @@ impl<'a> Command<'a> {
                 encode_targets(targets, out);
                 out.bytes(body);
             }
-            Self::Relocate { id, body } => put(out, 2, [id.0]).bytes(body),
+            Self::Offer { queue, entry } => _ = put_entry(out, 25, queue, entry),
+            Self::ForgetOffers { queue } => _ = put(out, 26, [queue.0]),
             Self::Link {
                 queue,
                 id,
@@ -166,10 +167,7 @@ impl<'a> Command<'a> {
                 targets: decode_targets(from)?.into(),
                 body: from.bytes()?,
             },
-            2 => Self::Relocate {
-                id: id(from)?,
-                body: from.bytes()?,
-            },
+
             3 => Self::Remove {
                 queue: queue(from)?,
                 entry: entry(from)?,
@@ -307,6 +305,13 @@ impl<'a> Command<'a> {
                 queue: queue(from)?,
                 is_owed: from.number::<u8>()? == 1,
                 filter: from.text()?,
+            },
+            25 => Self::Offer {
+                queue: queue(from)?,
+                entry: entry(from)?,
+            },
+            26 => Self::ForgetOffers {
+                queue: queue(from)?,
             },
             _ => return Err(undecodable("unknown command")),
         })

@@ -22,8 +22,6 @@ pub enum Command<'a> {
         key: u32,
         body: &'a [u8],
     },
-    /// Copies a message to the end of the log, so that its old segment can go.
-    Relocate { id: MessageId, body: &'a [u8] },
     /// Puts a message that is stored already on another queue.
     Link {
         queue: QueueId,
@@ -48,6 +46,10 @@ pub enum Command<'a> {
     Trim { queue: QueueId, floor: Floor },
     /// Takes a message off one queue.
     Remove { queue: QueueId, entry: Entry },
+    /// Notes that consumers may have had a lane's messages up to this one.
+    Offer { queue: QueueId, entry: Entry },
+    /// Notes that every delivery from a queue has had its outcome.
+    ForgetOffers { queue: QueueId },
     /// Notes how many deliveries of a message have failed, and when the next may be.
     Fail {
         queue: QueueId,

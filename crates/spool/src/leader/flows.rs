@@ -167,6 +167,7 @@ impl Leader {
             dispatch.get_mut().remove_flow(flow);
             if dispatch.get().flows.is_empty() {
                 dispatch.remove();
+                self.forget_offers(flow.queue);
             }
         }
         self.wake(flow.queue);

@@ -12,6 +12,7 @@ mod pledge;
 mod policies;
 mod replay;
 mod selection;
+mod succession;
 
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, BinaryHeap, VecDeque};
@@ -39,6 +40,7 @@ use crate::{
 use flows::Dispatch;
 use pledge::Pledge;
 use policies::Policies;
+use succession::Succession;
 
 /// Decides what happens to queues. Its methods fail only if a stored message cannot be read.
 pub struct Leader {
@@ -69,6 +71,7 @@ pub struct Leader {
     /// How many replays are filling each queue, which delivers nothing meanwhile.
     refilling: HashMap<QueueId, u32>,
     pledge: Pledge,
+    succession: Option<Succession>,
     /// How many messages have been stored for temporary queues only.
     fleeting: u64,
     body: Vec<u8>,
@@ -109,6 +112,7 @@ impl Leader {
             unreported: HashMap::new(),
             refilling: HashMap::new(),
             pledge: Pledge::default(),
+            succession: None,
             fleeting: 0,
             body: Vec::new(),
             arena: Bump::new(),

@@ -58,6 +58,8 @@ struct Pass<'a> {
     dispatch: &'a mut Dispatch,
     reader: usize,
     lane: Lane,
+    /// The highest number that it has delivered.
+    last_delivered: Option<MessageId>,
 }
 
 impl Leader {
@@ -96,7 +98,8 @@ impl Leader {
             let (readers, offers) = (dispatch.readers.len(), dispatch.offers);
             for reader in (0..readers).map(|turn| (turn + offers % readers) % readers) {
                 for &lane in &lanes {
-                    let pass = Pass {
+                    let mut pass = Pass {
+                        last_delivered: None,
                         queue: id,
                         settings: &settings,
                         dispatch: &mut dispatch,
@@ -104,7 +107,10 @@ impl Leader {
                         lane,
                     };
                     // Credit can arrive at any moment, and must not go to a lower priority.
-                    let is_done = self.offer_lane(pass, consumers, storage, &mut budget)?;
+                    let is_done = self.offer_lane(&mut pass, consumers, storage, &mut budget)?;
+                    if let Some(last) = pass.last_delivered {
+                        self.note_offer(id, Entry { lane, id: last });
+                    }
                     if !is_done && settings.partitions == 0 {
                         break;
                     }
@@ -125,7 +131,7 @@ impl Leader {
     /// Says whether the lane has no more for now, rather than credit or budget having run out.
     fn offer_lane(
         &mut self,
-        mut pass: Pass<'_>,
+        pass: &mut Pass<'_>,
         consumers: &mut impl Consumers,
         storage: &mut impl Storage,
         budget: &mut usize,
@@ -135,15 +141,16 @@ impl Leader {
             && let Some(flow) = pass.taker(consumers)
         {
             if ahead.is_empty() {
-                self.look_ahead(&mut pass, &mut ahead);
+                self.look_ahead(pass, &mut ahead);
             }
             let Some(entry) = ahead.pop() else {
                 return Ok(true);
             };
-            match self.consider(&pass, flow, entry, consumers, storage, budget)? {
+            match self.consider(pass, flow, entry, consumers, storage, budget)? {
                 Verdict::Skip => {}
                 Verdict::Expired => self.bury(pass.queue, entry, DeadReason::Expired, storage)?,
                 Verdict::Delivered => {
+                    pass.last_delivered = pass.last_delivered.max(Some(entry.id));
                     pass.dispatch
                         .hand_out(flow, entry, pass.settings.partitions > 0);
                     pass.dispatch.readers[pass.reader].next_flow = flow + 1;
@@ -208,7 +215,10 @@ impl Leader {
         let body = self.state.body(entry.id, storage)?;
         *budget = budget.saturating_sub(body.len() + LOOK_BYTES);
         let Stored { header, content } = Stored::decode(body)?;
+        let was_offered =
+            (self.succession.as_ref()).is_some_and(|it| it.was_offered(pass.queue, entry));
         let (settings, (failures, retry_at)) = (pass.settings, queue.failures(entry.id));
+        let failures = failures.max(was_offered.into());
         if self
             .expiry(pass.queue, queue, entry.id, &header)
             .is_some_and(|expiry| expiry < self.now)

@@ -11,7 +11,7 @@ const CHUNK: usize = 4096;
 
 pub(super) type Chunks = VecDeque<Arc<Vec<[u8; 16]>>>;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Digests {
     /// Oldest first.
     pub chunks: Chunks,

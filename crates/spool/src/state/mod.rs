@@ -27,7 +27,7 @@ use table::Table;
 pub(crate) use values::Values;
 
 /// Queues, sessions, resources, and where each stored message is.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct State {
     durable: Durable,
     /// By number.
@@ -40,7 +40,7 @@ pub struct State {
 }
 
 /// What one VPN has.
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Holdings {
     queues: BTreeMap<Arc<str>, QueueId>,
     /// Those of them that are caches.
@@ -172,7 +172,26 @@ impl State {
 
     /// Every stored message, in order of number.
     pub fn locations(&self) -> impl Iterator<Item = (MessageId, Location)> {
-        self.durable.table.locations()
+        self.locations_from(MessageId(0))
+    }
+
+    /// Like [`locations`](Self::locations), from number `first` on.
+    pub fn locations_from(&self, first: MessageId) -> impl Iterator<Item = (MessageId, Location)> {
+        self.durable.table.locations(first)
+    }
+
+    /// Says that a stored message's body is now at `position`. Each member of a cluster keeps
+    /// bodies in places of its own, so this is no command.
+    pub fn relocate(&mut self, id: MessageId, position: Position) {
+        self.durable.table.relocate(id, position);
+    }
+
+    /// Whether nobody has left anything in it: no resource, session or message.
+    pub fn is_pristine(&self) -> bool {
+        // A first start makes the dead message queue.
+        self.durable.queues.len() <= 1
+            && self.locations().next().is_none()
+            && **self.definitions() == Definitions::default()
     }
 
     /// How many bytes of a segment are bodies that some queue holds.
@@ -234,10 +253,6 @@ impl State {
                 key,
                 body,
             } => self.enqueue(id, &targets, key, body, end),
-            Command::Relocate { id, body } => {
-                self.durable.table.relocate(id, (end - body.len()) as u32);
-                self.unplaced.push(id);
-            }
             Command::Link {
                 queue,
                 id,
@@ -263,6 +278,12 @@ impl State {
                 self.change_queue(queue, |queue, table| queue.trim(floor, table))
             }
             Command::Remove { queue, entry } => self.remove(queue, entry),
+            Command::Offer { queue, entry } => self.change_queue(queue, |queue, _| {
+                _ = queue.offered.insert(entry.lane, entry.id)
+            }),
+            Command::ForgetOffers { queue } => {
+                self.change_queue(queue, |queue, _| queue.offered.clear())
+            }
             Command::Fail {
                 queue,
                 entry,

@@ -28,6 +28,8 @@ pub struct Queue {
     pub settings: Arc<resource::Queue>,
     /// Set for a replay log.
     pub floor: Option<Floor>,
+    /// In a cluster, the last message of each lane that a consumer may have had.
+    pub(crate) offered: BTreeMap<Lane, MessageId>,
     /// None is empty.
     lanes: BTreeMap<Lane, RoaringTreemap>,
     len: u64,
@@ -61,6 +63,7 @@ impl Queue {
             source,
             settings,
             floor: None,
+            offered: BTreeMap::new(),
             lanes: BTreeMap::new(),
             len: 0,
             bytes: 0,

@@ -9,7 +9,7 @@ use topicmesh_message::VpnId;
 use super::digests::Chunks;
 use super::{Durable, State};
 use crate::codec::{Reader, Undecodable, Writer, undecodable};
-use crate::{Command, QueueId};
+use crate::{Command, Entry, QueueId};
 
 /// The next message and queue numbers.
 const COUNTERS: u8 = 1;
@@ -111,7 +111,16 @@ impl Snapshot {
         let mut ids: Vec<_> = durable.queues.keys().copied().collect();
         ids.sort_unstable();
         for id in ids {
-            record(out, COMMANDS, |body| self.define(id, body))?;
+            record(out, COMMANDS, |body| {
+                self.define(id, body);
+                for (&lane, &last) in &durable.queues[&id].offered {
+                    Command::Offer {
+                        queue: id,
+                        entry: Entry { lane, id: last },
+                    }
+                    .encode(body);
+                }
+            })?;
             if !durable.queues[&id].is_empty() {
                 record(out, CONTENTS, |body| {
                     body.number(id.0);

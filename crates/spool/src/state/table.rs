@@ -53,27 +53,31 @@ impl Table {
         Some(page.slots[page.find(id)?].location())
     }
 
-    pub fn locations(&self) -> impl Iterator<Item = (MessageId, Location)> {
-        self.pages.iter().flat_map(|(&number, page)| {
-            page.live_slots().map(move |slot| {
-                (
-                    MessageId(number * PAGE + u64::from(slot.place())),
-                    slot.location(),
-                )
-            })
-        })
+    pub fn locations(&self, first: MessageId) -> impl Iterator<Item = (MessageId, Location)> {
+        let all = self
+            .pages
+            .range(first.0 / PAGE..)
+            .flat_map(|(&number, page)| {
+                page.live_slots().map(move |slot| {
+                    (
+                        MessageId(number * PAGE + u64::from(slot.place())),
+                        slot.location(),
+                    )
+                })
+            });
+        all.skip_while(move |(id, _)| *id < first)
     }
 
     pub fn live_bytes(&self, segment: u32) -> u64 {
         self.live_bytes.get(&segment).copied().unwrap_or(0)
     }
 
-    /// Moves a message to `offset` in the entry that is not yet placed.
-    pub fn relocate(&mut self, id: MessageId, offset: u32) {
+    pub fn relocate(&mut self, id: MessageId, to: Position) {
         if let Some(slot) = self.slot_mut(id) {
             let old = *slot;
-            (slot.segment, slot.offset) = (0, offset);
+            (slot.segment, slot.offset) = (to.segment, to.offset);
             self.discount(old);
+            *self.live_bytes.entry(to.segment).or_default() += u64::from(old.length);
         }
     }
 

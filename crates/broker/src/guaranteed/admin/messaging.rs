@@ -61,7 +61,11 @@ impl Admin {
                 .map_err(|refusal| self.unpublished(position, refusal))?;
             if messages.len() == 1 && turn.route_directly(message) {
                 turn.flush();
-                return Ok(None);
+                return self
+                    .node
+                    .may_speak()
+                    .then_some(None)
+                    .ok_or(AdminError::Stopped);
             }
             work.add(message, &turn);
         }

@@ -1,6 +1,7 @@
 //! Administration. Each call is a task for the spool's thread, and returns once it is committed.
 
 mod catalog;
+mod cluster;
 mod explain;
 mod history;
 mod messaging;
@@ -15,7 +16,7 @@ use std::sync::Arc;
 
 use topicmesh_access::{Proof, Rights, Vpn};
 use topicmesh_message::VpnId;
-use topicmesh_replica::Backup;
+use topicmesh_replica::{Backup, ChangeError};
 use topicmesh_resource::{Invalid, Role};
 
 use super::engine::{Engine, Round};
@@ -73,6 +74,12 @@ pub enum AdminError {
         cause: String,
         since: String,
     },
+    #[error(
+        "this broker is no cluster; to make it one, add a [cluster] table to its file and restart it"
+    )]
+    NoCluster,
+    #[error(transparent)]
+    Members(#[from] ChangeError),
     #[error("the broker is stopping")]
     Stopped,
 }
@@ -147,10 +154,7 @@ impl Admin {
 
     /// Everything committed so far, to be written out on another thread.
     pub async fn backup(&self) -> Result<Backup> {
-        self.require(Role::Admin)?;
-        if self.rights.scope().is_some() {
-            return Err(self.forbidden("a role that is not confined to one VPN"));
-        }
+        self.require_everywhere(Role::Admin)?;
         self.run(|admin, engine, round| {
             engine.commit()?;
             let backup = engine.store.backup(&mut engine.leader.state);
@@ -189,6 +193,14 @@ impl Admin {
         (self.rights.role() >= role)
             .then_some(())
             .ok_or_else(needed)
+    }
+
+    fn require_everywhere(&self, role: Role) -> Result<()> {
+        self.require(role)?;
+        match self.rights.scope() {
+            Some(_) => Err(self.forbidden("a role that is not confined to one VPN")),
+            None => Ok(()),
+        }
     }
 
     fn forbidden(&self, need: impl Display) -> AdminError {

@@ -1,14 +1,13 @@
-//! The network of a group with one member.
+//! The network of a node that is no cluster.
 
 use openraft::errors::{RPCError, ReplicationClosed, StreamingError, Unreachable};
 use openraft::network::RPCOption;
 use openraft::raft::{
     AppendEntriesRequest, AppendResult, SnapshotResponse, VoteRequest, VoteResponse,
 };
-use openraft::{BasicNode, RaftNetworkFactory, RaftNetworkV2};
+use openraft::{RaftNetworkFactory, RaftNetworkV2};
 
-use super::machine::Snapshot;
-use super::{Types, Vote};
+use super::{Seat, Snapshot, SnapshotData, Types, Vote};
 
 pub struct NoPeers;
 
@@ -19,13 +18,13 @@ fn unreachable() -> Unreachable<Types> {
 impl RaftNetworkFactory<Types> for NoPeers {
     type Network = Self;
 
-    async fn new_client(&mut self, _: u64, _: &BasicNode) -> Self {
+    async fn new_client(&mut self, _: u64, _: &Seat) -> Self {
         Self
     }
 }
 
 impl RaftNetworkV2<Types> for NoPeers {
-    type SnapshotData = ();
+    type SnapshotData = SnapshotData;
 
     async fn append_entries(
         &mut self,

@@ -1,0 +1,135 @@
+//! Whole members on a simulated network, clock and disks, under faults that follow from a seed.
+//!
+//! `SIMULATION_SEEDS=1000` runs more, and `SIMULATION_SEED` says from where.
+
+mod history;
+mod host;
+mod world;
+
+use std::time::Duration;
+
+use topicmesh_log::simulation::Failure;
+
+use host::Order;
+use world::{NAMES, World};
+
+fn setting(name: &str, default: u64) -> u64 {
+    std::env::var(name).map_or(default, |text| text.parse().unwrap())
+}
+
+#[test]
+fn nothing_committed_is_lost_whatever_befalls_the_members() {
+    let (first, mut reigns) = (setting("SIMULATION_SEED", 0), 0);
+    let seeds = first..first + setting("SIMULATION_SEEDS", 4);
+    for seed in seeds.clone() {
+        println!("seed {seed}");
+        let mut world = World::new(seed);
+        world.settle();
+        (0..25).for_each(|_| strike(&mut world));
+        world.settle();
+        reigns += world.history.borrow().reigns;
+        world.verify_every_disk();
+    }
+    assert!(reigns > 3 * seeds.count() as u64, "the faults are too mild");
+}
+
+/// One fault, and some time for it to tell. Faults pile up until one of the mending ones comes.
+fn strike(world: &mut World) {
+    let leader = world.history.borrow().leader;
+    let (victim, other) = (
+        fastrand::choice([leader, world.anyone()]).unwrap(),
+        world.anyone(),
+    );
+    let fault = fastrand::u8(..13);
+    println!(
+        "{:?}: fault {fault} on {victim}, {other}",
+        world.sim.elapsed()
+    );
+    match fault {
+        0 | 1 => world.cut_power(victim),
+        2 => world.disk(victim).fail_after(
+            fastrand::u64(..30),
+            fastrand::choice([Failure::Halt, Failure::Sync]).unwrap(),
+        ),
+        3 => NAMES
+            .iter()
+            .filter(|it| **it != victim)
+            .for_each(|it| world.sim.partition(victim, *it)),
+        4 if victim != other => world.sim.partition_oneway(victim, other),
+        5 => NAMES
+            .iter()
+            .filter(|it| **it != victim)
+            .for_each(|it| world.sim.hold(victim, *it)),
+        6 => NAMES.iter().for_each(|it| world.cut_power(it)),
+        // Losing two stores at once may lose the majority for good, as it should.
+        7 => {
+            world.settle();
+            world.wipe(victim);
+        }
+        8 => {
+            world.settle();
+            world.damage(victim);
+        }
+        9 => {
+            let members = world.settle();
+            let outsider = NAMES
+                .into_iter()
+                .find(|it| !members.iter().any(|name| name == it));
+            world.history.borrow_mut().order =
+                Some(outsider.map_or(Order::Remove(victim), Order::Add));
+        }
+        _ => world.mend(),
+    }
+    world.pass(Duration::from_millis(fastrand::u64(..2500)));
+}
+
+#[test]
+fn a_member_that_lost_its_store_gives_no_majority() {
+    let mut world = World::new(1);
+    world.settle();
+    let leader = world.history.borrow().leader;
+    let [witness, laggard] = world.followers_of(leader);
+    world.sim.partition(leader, laggard);
+    world.pass(Duration::from_secs(1));
+
+    // The only other copy of the last second's entries is with the leader.
+    world.wipe(witness);
+    world.cut_power(leader);
+    world.sim.bounce(witness);
+    let reigns = world.history.borrow().reigns;
+    world.pass(Duration::from_secs(10));
+    assert_eq!(world.history.borrow().reigns, reigns);
+
+    world.settle();
+    world.verify_every_disk();
+}
+
+#[test]
+fn a_snapshot_that_is_broken_off_goes_on_where_it_was() {
+    let mut world = World::new(2);
+    world.history.borrow_mut().backlog = 8000;
+    world.until("a backlog", |it| {
+        it.history.borrow().acknowledged.len() >= 7000
+    });
+    world.history.borrow_mut().is_idle = true;
+    world.settle();
+    let [newcomer, _] = world.followers_of(world.history.borrow().leader);
+    let whole = world.disk(newcomer).used();
+
+    world.wipe(newcomer);
+    world.sim.bounce(newcomer);
+    world.until("half a snapshot", |it| it.disk(newcomer).used() > whole / 2);
+    world.cut_power(newcomer);
+    world.sim.bounce(newcomer);
+    let mut most = 0;
+    world.until("the rest", |it| {
+        most = most.max(it.disk(newcomer).used());
+        it.history.borrow().is_healthy_since(it.disturbed_at)
+    });
+
+    assert!(
+        most < whole + whole / 4,
+        "{most} bytes for a store of {whole}"
+    );
+    world.verify_every_disk();
+}
