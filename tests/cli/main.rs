@@ -8,6 +8,7 @@ mod catalog_survey;
 #[allow(dead_code, reason = "shared with the broker's tests")]
 #[path = "../../crates/broker/tests/broker/client.rs"]
 mod client;
+mod cluster;
 mod config;
 mod crashes;
 mod geo;

@@ -1,5 +1,6 @@
 //! Starting the built binary and reading what it prints. Every wait has a limit.
 
+use std::fmt::Debug;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::SocketAddr;
 use std::process::{Child, ChildStdin, Command, ExitStatus, Stdio};
@@ -26,6 +27,19 @@ pub fn topicmesh(arguments: &[&str]) -> Command {
         .stdout(Stdio::piped())
         .stderr(Stdio::piped());
     command
+}
+
+/// Tries until it succeeds, and fails with the last error if that takes too long.
+#[track_caller]
+pub fn eventually<T, E: Debug>(mut attempt: impl FnMut() -> Result<T, E>) -> T {
+    let deadline = Instant::now() + PATIENCE;
+    loop {
+        match attempt() {
+            Ok(value) => return value,
+            Err(error) => assert!(Instant::now() < deadline, "gave up waiting: {error:#?}"),
+        }
+        thread::sleep(Duration::from_millis(25));
+    }
 }
 
 /// A running `topicmesh serve` on free loopback ports, with a data directory of its own.
@@ -113,6 +127,10 @@ impl Process {
         self.child.id()
     }
 
+    pub fn has_exited(&mut self) -> bool {
+        self.child.try_wait().unwrap().is_some()
+    }
+
     /// Waits for `serve` to log where it listens.
     pub fn listening_for(&mut self, protocol: &str) -> SocketAddr {
         let words = format!("listening for {protocol} on ");
@@ -198,6 +216,12 @@ impl Lines {
         found.unwrap_or_else(|| panic!("the output ended without {text:?}:\n{}", self.seen))
     }
 
+    /// All that has come, without waiting for more.
+    pub fn so_far(&mut self) -> &str {
+        self.seen.extend(self.coming.try_iter());
+        &self.seen
+    }
+
     fn all(&mut self) -> String {
         let deadline = Instant::now() + PATIENCE;
         while self.next(deadline).is_some() {}
@@ -224,6 +248,14 @@ pub struct Outcome {
 }
 
 impl Outcome {
+    /// Standard output, if it succeeded.
+    pub fn result(self) -> Result<String, Self> {
+        if self.status.success() {
+            return Ok(self.stdout);
+        }
+        Err(self)
+    }
+
     /// Asserts success, and returns standard output.
     #[track_caller]
     pub fn succeeded(self) -> String {

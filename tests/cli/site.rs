@@ -14,6 +14,8 @@ pub struct Site {
     mqtt: String,
     http: String,
     directory: TempDir,
+    /// Where the broker is told to listen for MQTT, AMQP and HTTP.
+    pub listen: [String; 3],
     /// Set for every command, and for the broker.
     pub environment: Vec<(&'static str, &'static str)>,
 }
@@ -25,6 +27,7 @@ impl Site {
             mqtt: String::new(),
             http: String::new(),
             directory: TempDir::new().unwrap(),
+            listen: ["127.0.0.1:0"; 3].map(String::from),
             environment: Vec::new(),
         }
     }
@@ -44,15 +47,8 @@ impl Site {
     }
 
     pub fn spawn_serve(&self, arguments: &[&str]) -> Process {
-        let mut serve = self.command(&[
-            "serve",
-            "--mqtt",
-            "127.0.0.1:0",
-            "--amqp",
-            "127.0.0.1:0",
-            "--http",
-            "127.0.0.1:0",
-        ]);
+        let [mqtt, amqp, http] = &self.listen;
+        let mut serve = self.command(&["serve", "--mqtt", mqtt, "--amqp", amqp, "--http", http]);
         Process::spawn(serve.args(arguments))
     }
 
@@ -84,6 +80,10 @@ impl Site {
 
     pub fn broker(&mut self) -> &mut Process {
         self.broker.as_mut().unwrap()
+    }
+
+    pub fn is_serving(&self) -> bool {
+        self.broker.is_some()
     }
 
     pub fn mqtt(&self) -> &str {

@@ -21,7 +21,7 @@ fn browse(site: &Site) -> String {
 }
 
 /// Damages a stored payload, and returns the name of its file.
-fn flip_a_bit(site: &Site, payload: &[u8]) -> String {
+pub fn flip_a_bit(site: &Site, payload: &[u8]) -> String {
     let mut files = fs::read_dir(site.path("topicmesh-data")).unwrap().flatten();
     let damaged = files.find(|file| {
         let bytes = fs::read(file.path()).unwrap();

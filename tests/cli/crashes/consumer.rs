@@ -6,15 +6,14 @@ use std::net::SocketAddr;
 use std::num::NonZeroU16;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use topicmesh_mqtt::{AckKind, FilterList, Packet, Properties, Publish, QoS, Subscribe};
+use topicmesh_mqtt::{AckKind, Packet, Publish, QoS};
 
 use super::link::Identity;
-use super::publisher::payload;
-use crate::client::at;
+use super::publisher::number_of;
 
 #[derive(Debug)]
 pub struct Consumer {
-    identity: Identity,
+    pub identity: Identity,
     filter: &'static str,
     qos: QoS,
     topics: BTreeMap<&'static str, Sequence>,
@@ -59,11 +58,7 @@ impl Consumer {
     /// Subscribes, and leaves without acknowledging any message.
     pub fn subscribe(&mut self, broker: SocketAddr) -> io::Result<()> {
         let mut link = self.identity.connect(broker)?;
-        link.send(Packet::Subscribe(Subscribe {
-            id: NonZeroU16::MIN,
-            properties: Properties::default(),
-            filters: FilterList::to_subscribe([(self.filter, at(self.qos))]).as_filters(),
-        }))?;
+        link.subscribe(self.filter, self.qos)?;
         loop {
             if let Packet::SubAck(suback) = link.receive()? {
                 assert_eq!(suback.reasons, [self.qos as u8]);
@@ -103,12 +98,8 @@ impl Consumer {
     }
 
     fn check(&mut self, message: Publish<'_>) {
-        let number = u64::from_le_bytes(*message.payload.first_chunk().unwrap());
+        let number = number_of(&message);
         let (name, topic) = (self.identity.name, message.topic);
-        assert!(
-            message.payload == payload(number),
-            "{topic} {number} is damaged"
-        );
         let Sequence {
             may_repeat, next, ..
         } = self.topics.get_mut(topic).unwrap();

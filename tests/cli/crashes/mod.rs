@@ -3,9 +3,9 @@
 //! `CRASH_KILLS=200` kills it more often. The page cache outlives a process, so whether writes are
 //! synced is left to the store's simulation.
 
-mod consumer;
-mod link;
-mod publisher;
+pub mod consumer;
+pub mod link;
+pub mod publisher;
 
 use std::net::SocketAddr;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
