@@ -186,7 +186,7 @@ fn a_leader_in_the_minority_acknowledges_nothing_and_is_not_ready() {
     assert_ne!(answer.unwrap_err().kind(), io::ErrorKind::TimedOut);
 
     let unready = eventually(|| cluster[old].readiness()?.having(503));
-    assert!(unready.body.contains("leader"), "{unready:?}");
+    assert!(unready.body.contains("majority"), "{unready:?}");
     let health = request::get(cluster[old].http, "/healthz").unwrap();
     assert_eq!(health.status, 200);
     let new = cluster.leader_of(&others(old));
@@ -203,8 +203,25 @@ fn a_leader_in_the_minority_acknowledges_nothing_and_is_not_ready() {
 fn a_stopping_leader_hands_over_first() {
     let mut cluster = Cluster::formed(ORDERS);
     cluster[0].store("orders", &["before"]);
-    let old = cluster.leader();
-    cluster[old].stop();
-    let new = cluster.leader_of(&others(old));
-    assert_eq!(cluster[new].browse("orders"), ["before"]);
+    let reigns = |cluster: &mut Cluster| {
+        let logs = cluster.members.iter_mut().map(Member::log);
+        logs.collect::<String>()
+            .matches("leads the cluster")
+            .count()
+    };
+    // It waits only briefly for its heir, which may not do on a busy machine.
+    eventually(|| {
+        cluster.start();
+        let (old, before) = (cluster.leader(), reigns(&mut cluster));
+        cluster[old].stop();
+        // Nobody can be elected from here on.
+        cluster.network.cut(Cut::BlackHole, |_, _| true);
+        for member in others(old) {
+            eventually(|| cluster[member].readiness()?.having(503));
+        }
+        let has_heir = reigns(&mut cluster) > before;
+        cluster.network.mend();
+        assert_eq!(cluster[others(old)[0]].browse("orders"), ["before"]);
+        has_heir.then_some(()).ok_or("it left without an heir")
+    });
 }

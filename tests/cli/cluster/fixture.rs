@@ -96,7 +96,12 @@ impl Cluster {
 
     /// Waits until the status that `asked` gives for `member` passes `test`, and returns it.
     #[track_caller]
-    pub fn wait_for_status(&self, asked: usize, member: usize, test: fn(&Value) -> bool) -> Value {
+    pub fn wait_for_status(
+        &self,
+        asked: usize,
+        member: usize,
+        test: impl Fn(&Value) -> bool,
+    ) -> Value {
         eventually(|| {
             let status = self[asked].status()?;
             let mut listed = status["members"].as_array().unwrap().iter();

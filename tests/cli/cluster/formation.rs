@@ -4,11 +4,11 @@ use std::io::{Read, Write};
 
 use topicmesh_mqtt::{Packet, Version};
 
-use super::fixture::{ALL, Cluster, ORDERS};
-use super::member::Member;
+use super::fixture::{Cluster, ORDERS};
+use super::member::{FILE, Member};
 use super::request;
 use crate::client::{encode, hello, socket};
-use crate::process::eventually;
+use crate::process::{Process, eventually};
 
 /// Gives a member the store of a single node, with one message in the queue `old`.
 fn give_data(member: &mut Member, payload: &str) {
@@ -55,13 +55,17 @@ fn two_stores_with_data_are_refused_and_both_stay_whole() {
     let mut cluster = Cluster::new("");
     give_data(&mut cluster[0], "a");
     give_data(&mut cluster[2], "c");
-    cluster.members.iter_mut().for_each(Member::start);
-    cluster.stays_unready(&ALL);
-    eventually(|| {
-        let why = cluster[0].readiness().unwrap().body;
-        why.contains("data").then_some(()).ok_or(why)
+    cluster[1].start();
+    let mut holders = [0, 2].map(|it| cluster[it].site.spawn_serve(&["--config", FILE]));
+    // Whichever learns of the other first may be gone before the other has learnt of it.
+    let refused = eventually(|| {
+        let refused = holders.iter_mut().position(Process::has_exited);
+        refused.ok_or("both are running")
     });
-    cluster.members.iter_mut().for_each(Member::stop);
+    let other = ["so has member c", "so has member a"][refused];
+    holders[refused].wait().failed_saying(&["has data", other]);
+    cluster.stays_unready(&[1]);
+    drop(holders);
     for member in [0, 2] {
         cluster[member].start_alone();
         assert_eq!(cluster[member].browse("old"), [cluster[member].name]);

@@ -104,7 +104,7 @@ fn a_relayed_client_is_judged_by_its_own_address_and_certificate() {
                 (pki.spawn(url, Some(pki.identity(name)), &arguments)).finish()
             };
             eventually(|| publish("ann", "notes/ann").result());
-            for (name, words) in [("ann", "profile own"), ("bob", "anonymous access is off")] {
+            for (name, words) in [("ann", "profile own"), ("bob", "certificate of \"bob\"")] {
                 eventually(|| {
                     let why = publish(name, "notes/bob").result().unwrap_err().stderr;
                     why.contains(words).then_some(()).ok_or(why)

@@ -2,17 +2,20 @@
 
 use std::fs;
 
+use serde_json::Value;
+
 use super::fixture::{ALL, Cluster, ORDERS};
-use super::member::{DATA, Member};
+use super::member::{DATA, FILE, Member};
 use crate::process::eventually;
 use crate::tls::fixture::Pki;
 
 /// Asserts that `c` gets nothing from the other two, which go on without it and say so.
 #[track_caller]
-fn assert_c_is_refused(cluster: &Cluster, payload: &str) {
+fn assert_c_is_refused(cluster: &Cluster, payload: &str, why: &str) {
     cluster[0].store("orders", &[payload]);
     cluster.stays_unready(&[2]);
-    cluster.wait_for_status(0, 2, |it| it["problem"].is_string());
+    let says_why = |it: &Value| it["problem"].as_str().is_some_and(|it| it.contains(why));
+    cluster.wait_for_status(0, 2, says_why);
     let read = cluster[2].request("GET /api/v1/queues/orders", &[], "");
     assert_eq!(read.unwrap().status, 503);
     assert!(!cluster[2].has_on_disk(payload));
@@ -45,17 +48,27 @@ fn members_speak_mutual_tls_and_refuse_another_ca_or_name() {
     theirs.cert(&["member", "c"]).succeeded();
     let both = [&ours, &theirs].map(|it| fs::read(it.path("ca.pem")).unwrap());
     fs::write(ours.path("both.pem"), both.concat()).unwrap();
-    for (payload, file) in [
-        ("not for another CA", file(&theirs, "c", "both.pem")),
-        ("not for another name", file(&ours, "b", "ca.pem")),
-    ] {
-        cluster[2].kill();
-        cluster.configure(2, &ALL, &file);
-        cluster[2].start();
-        assert_c_is_refused(&cluster, payload);
-    }
+    cluster[2].kill();
+    cluster.configure(2, &ALL, &file(&theirs, "c", "both.pem"));
+    cluster[2].start();
+    assert_c_is_refused(&cluster, "not for another CA", "certificate");
+
+    ours.cert(&["member", "d"]).succeeded();
+    cluster[2].kill();
+    cluster.configure(2, &ALL, &file(&ours, "d", "ca.pem"));
+    let misnamed = cluster[2].site.spawn_serve(&["--config", FILE]).finish();
+    misnamed.failed_saying(&["d.pem", "cert member c"]);
+
+    // To get as far as the others, it must call itself d, while it listens where they expect c.
+    let text = fs::read_to_string(cluster[2].site.path(FILE)).unwrap();
+    let text = text.replace("'c'", "'d'").replace(", c = ", ", d = ");
+    cluster[2].site.write(FILE, text);
+    cluster[2].wipe();
+    cluster[2].start();
+    assert_c_is_refused(&cluster, "not for another name", "c.member.topicmesh");
 
     cluster[2].kill();
+    cluster[2].wipe();
     cluster.configure(2, &ALL, &file(&ours, "c", "ca.pem"));
     cluster.start();
     assert_eq!(cluster[2].browse("orders").len(), 5);
@@ -73,7 +86,7 @@ fn a_member_of_another_cluster_is_refused_and_keeps_its_data() {
     cluster[2].wipe();
     fs::rename(other[2].site.path(DATA), cluster[2].site.path(DATA)).unwrap();
     cluster[2].start();
-    assert_c_is_refused(&cluster, "only for us");
+    assert_c_is_refused(&cluster, "only for us", "another cluster");
     assert_eq!(cluster[1].browse("orders"), ["only for us"]);
     assert!(cluster[2].has_on_disk("theirs"));
 }
