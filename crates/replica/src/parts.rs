@@ -1,5 +1,6 @@
 //! What an open store consists of, behind the lock that Raft's tasks and the spool share.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use openraft::storage::IOFlushed;
@@ -11,12 +12,13 @@ use topicmesh_spool::{Location, State};
 
 use crate::backup::Pins;
 use crate::bodies::Windows;
+use crate::error::fitted;
 use crate::journal::Journal;
 use crate::raft::{Machine, Types};
 use crate::record::Record;
 use crate::recovery::Recovered;
 use crate::snapshot::{Image, Staged};
-use crate::space::Space;
+use crate::space::{Room, Space};
 use crate::upkeep::Upkeep;
 use crate::{Options, StoreError};
 
@@ -35,8 +37,10 @@ pub struct Parts {
     pub awaiting_image: Vec<oneshot::Sender<Image>>,
     /// The appends that wait for the next sync, while one is running in the background.
     pub awaiting_sync: Option<Vec<IOFlushed<Types>>>,
-    /// Until when a peer's disk counts as full.
-    pub peer_full_until: Option<Instant>,
+    /// How this member's disk took the last entries from its leader.
+    pub room: Room,
+    /// What peers have said of theirs, and until when that counts.
+    pub cramped_peers: BTreeMap<u64, (Room, Instant)>,
     /// Once this is set, nothing more is written.
     failure: Option<StoreError>,
 }
@@ -56,6 +60,30 @@ impl Parts {
         self.upkeep.note_frame(length as u64);
         self.space.follow(&self.upkeep);
         Ok(frame)
+    }
+
+    /// The peers that have just said that their disks are full.
+    pub fn cramped_peers(&mut self) -> impl Iterator<Item = (u64, Room)> {
+        self.cramped_peers
+            .retain(|_, (_, until)| Instant::now() < *until);
+        self.cramped_peers
+            .iter()
+            .map(|(&id, &(room, _))| (id, room))
+    }
+
+    /// Finds room for entries from the leader. With none, says how the disk stands.
+    pub fn make_way(&mut self, bytes: u64) -> Result<Room, DiskError> {
+        let (space, log) = (&mut self.space, &mut self.journal.log);
+        let fits = match bytes {
+            0 => self.room != Room::None,
+            _ => space.admit(log, bytes)?.is_some() || fitted(space.insist(log, bytes))?,
+        };
+        self.room = match (fits, space.is_full()) {
+            (_, false) => Room::Enough,
+            (true, true) => Room::Scarce,
+            (false, true) => Room::None,
+        };
+        Ok(self.room)
     }
 
     /// Does some work with the state, unless it is away.
@@ -109,7 +137,8 @@ impl Shared {
             staged,
             awaiting_image: Vec::new(),
             awaiting_sync: None,
-            peer_full_until: None,
+            room: Room::Enough,
+            cramped_peers: BTreeMap::new(),
             failure: None,
         }))))
     }

@@ -18,6 +18,16 @@ const RESERVE: &str = "reserve";
 /// Space comes back a segment at a time, so a volume should hold at least this many.
 const FEWEST_SEGMENTS: u64 = 16;
 
+/// How a follower's disk stands.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Room {
+    Enough,
+    /// It keeps up on its reserve, so the leader takes no new messages.
+    Scarce,
+    /// It has fallen behind. Acknowledgements cannot reach it, so the leader goes on without it.
+    None,
+}
+
 pub struct Space {
     disk: Arc<dyn Disk>,
     options: Options,

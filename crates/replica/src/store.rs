@@ -6,7 +6,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::runtime::{self, Handle, Runtime};
-use tokio::time::Instant;
 use topicmesh_log::{Directory, Disk};
 use topicmesh_spool::{Bodies, Location, State, Storage};
 
@@ -15,6 +14,7 @@ use crate::cluster::{Lease, identity};
 use crate::parts::{Parts, Shared};
 use crate::raft::{Group, LeaderId};
 use crate::recovery::{Reach, recover};
+use crate::space::Room;
 use crate::{Backup, Options, StoreError, format};
 
 /// The durable home of one [`State`].
@@ -89,13 +89,12 @@ impl Store {
         if bytes < self.admitted {
             return true;
         }
-        let room = self
-            .group
-            .shared
-            .attempt(|parts| match parts.peer_full_until {
-                Some(until) if Instant::now() < until => Ok(None),
-                _ => parts.space.admit(&mut parts.journal.log, bytes),
-            });
+        let room = self.group.shared.attempt(|parts| {
+            if parts.cramped_peers().any(|(_, room)| room == Room::Scarce) {
+                return Ok(None);
+            }
+            parts.space.admit(&mut parts.journal.log, bytes)
+        });
         let Ok(Some(room)) = room else { return false };
         self.admitted = room + 1;
         true

@@ -8,19 +8,18 @@ use std::time::Duration;
 use openraft::raft::AppendEntriesRequest;
 use openraft::{EntryPayload, Raft};
 use tokio::time::timeout;
-use topicmesh_log::DiskError;
 use topicmesh_spool::State;
 
 use super::card::Standing;
 use super::line::{Line, SHORT_BYTES};
 use super::protocol::{Greeting, Request, VERSION, Versioned};
 use super::{Duplex, Member, SILENCE};
-use crate::error::fitted;
 use crate::field::Field;
-use crate::parts::{Parts, Shared};
+use crate::parts::Shared;
 use crate::raft::{Applied, Group, Snapshot, Types, Vote};
 use crate::record::Copies;
 use crate::snapshot::Image;
+use crate::space::Room;
 
 /// A line whose caller has vanished is closed after this long. One that is only idle is dialled anew.
 const IDLE: Duration = Duration::from_secs(600);
@@ -153,27 +152,15 @@ async fn reply<T: Field>(line: &mut Line, answer: Result<T, impl ToString>) -> i
     line.send(&answer.map_err(|cause| cause.to_string())).await
 }
 
-async fn append(group: &Group, request: AppendEntriesRequest<Types>) -> Answer<(impl Field, bool)> {
+async fn append(group: &Group, request: AppendEntriesRequest<Types>) -> Answer<(impl Field, Room)> {
     let sizes = request.entries.iter().map(|entry| match &entry.payload {
         EntryPayload::Normal(commands) => commands.0.len() as u64,
         _ => 0,
     });
     let bytes = sizes.sum();
-    let is_full = group
-        .shared
-        .attempt(|parts| make_way(parts, bytes))?
-        .ok_or(DISK_FULL)?;
-    Ok((group.raft.append_entries(request).await?, is_full))
-}
-
-/// Finds room for entries, and says whether the leader should take no more messages. A follower with
-/// no room at all falls behind, which is better than stopping.
-fn make_way(
-    Parts { space, journal, .. }: &mut Parts,
-    bytes: u64,
-) -> Result<Option<bool>, DiskError> {
-    let fits = bytes == 0
-        || space.admit(&mut journal.log, bytes)?.is_some()
-        || fitted(space.insist(&mut journal.log, bytes))?;
-    Ok(fits.then(|| space.is_full()))
+    let room = group.shared.attempt(|parts| parts.make_way(bytes))?;
+    if room == Room::None && bytes > 0 {
+        return Err(DISK_FULL.into());
+    }
+    Ok((group.raft.append_entries(request).await?, room))
 }

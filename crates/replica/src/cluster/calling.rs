@@ -1,6 +1,6 @@
 //! Raft's requests on their way to a peer.
 
-use std::io;
+use std::io::{self, ErrorKind};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,7 +12,7 @@ use openraft::raft::{
     TransferLeaderResponse, VoteRequest, VoteResponse,
 };
 use openraft::{RaftNetworkFactory, RaftNetworkV2};
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep};
 use topicmesh_spool::MessageId;
 
 use super::line::Line;
@@ -21,6 +21,7 @@ use super::{HEARTBEAT, Member, SILENCE};
 use crate::field::Field;
 use crate::parts::Shared;
 use crate::raft::{Seat, Snapshot, SnapshotData, Types, Vote};
+use crate::space::Room;
 
 /// How long a peer may take over something that it writes to its disk.
 const WRITING: Duration = Duration::from_secs(3);
@@ -118,9 +119,14 @@ impl RaftNetworkV2<Types> for Peer {
             WRITING
         };
         let answer = self.ask(Request::Append(request), patience).await;
-        let (outcome, is_full): (_, bool) = answer.map_err(unreachable::<RPCError<_>>)?;
-        if is_full {
-            self.own.shared.lock().peer_full_until = Some(Instant::now() + 5 * HEARTBEAT);
+        let (outcome, room): (_, Room) = answer.map_err(unreachable::<RPCError<_>>)?;
+        if room != Room::Enough {
+            let until = Instant::now() + 5 * HEARTBEAT;
+            self.own
+                .shared
+                .lock()
+                .cramped_peers
+                .insert(self.id, (room, until));
         }
         Ok(outcome)
     }
@@ -164,10 +170,20 @@ impl RaftNetworkV2<Types> for Peer {
         cancel: impl Future<Output = ReplicationClosed> + Send + 'static,
         _: RPCOption,
     ) -> Result<SnapshotResponse<Types>, StreamingError<Types>> {
+        let sending = async {
+            let sent = self.send_snapshot(vote, snapshot.snapshot).await;
+            // Each attempt takes an image, and a peer that has answered will not soon say otherwise.
+            if let Err(error) = &sent
+                && error.kind() == ErrorKind::PermissionDenied
+            {
+                sleep(SILENCE).await;
+            }
+            sent
+        };
         tokio::select! {
             biased;
             closed = cancel => Err(closed.into()),
-            sent = self.send_snapshot(vote, snapshot.snapshot) => sent.map(SnapshotResponse::new).map_err(unreachable),
+            sent = sending => sent.map(SnapshotResponse::new).map_err(unreachable),
         }
     }
 }

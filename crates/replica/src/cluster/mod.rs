@@ -33,6 +33,7 @@ use openraft::async_runtime::WatchReceiver;
 use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::{mpsc, watch};
+use tokio::time::Instant;
 use topicmesh_log::Disk;
 use topicmesh_resource::{MemberAddress, MemberName};
 use topicmesh_spool::State;
@@ -123,6 +124,8 @@ struct Inner {
     standing: Mutex<(Standing, Option<Group>)>,
     sightings: Mutex<Sightings>,
     outlook: watch::Sender<Outlook>,
+    /// When the outlook changed, until that has been logged.
+    unlogged_since: Mutex<Option<Instant>>,
     is_stopping: watch::Sender<bool>,
     /// Raft takes one change of members at a time.
     changing: tokio::sync::Mutex<()>,
@@ -144,6 +147,7 @@ impl Member {
             standing: Mutex::new((Standing::Starting, None)),
             sightings: Mutex::default(),
             outlook: watch::Sender::new(Outlook::Adrift("this member is starting".into())),
+            unlogged_since: Mutex::default(),
             is_stopping: watch::Sender::new(false),
             changing: tokio::sync::Mutex::new(()),
         }))
@@ -231,19 +235,24 @@ impl Member {
         seats
     }
 
-    /// Logs each change.
+    /// Logs each change, but for reasons that pass as quickly as an election does.
     fn announce(&self, outlook: Outlook) {
-        self.0.outlook.send_if_modified(|known| {
-            let is_news = *known != outlook;
-            match &outlook {
-                _ if !is_news => {}
-                Outlook::Leading => tracing::info!("this member leads the cluster"),
-                Outlook::Following { name, .. } => tracing::info!("this member follows {name}"),
-                Outlook::Adrift(reason) => tracing::warn!("not serving: {reason}"),
-            }
-            *known = outlook;
-            is_news
-        });
+        let before = self.0.outlook.borrow().clone();
+        let mut unlogged_since = self.0.unlogged_since.lock();
+        if outlook != before {
+            *unlogged_since = Some(Instant::now());
+            self.0.outlook.send_replace(outlook.clone());
+        }
+        let is_due = |since: &mut Instant| match (&before, &outlook) {
+            (Outlook::Adrift(_), Outlook::Adrift(_)) => since.elapsed() > ELECTION[1],
+            _ => true,
+        };
+        match unlogged_since.take_if(is_due).map(|_| &outlook) {
+            Some(Outlook::Leading) => tracing::info!("this member leads the cluster"),
+            Some(Outlook::Following { name, .. }) => tracing::info!("this member follows {name}"),
+            Some(Outlook::Adrift(reason)) => tracing::warn!("not serving: {reason}"),
+            None => {}
+        }
     }
 }
 

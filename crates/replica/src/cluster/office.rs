@@ -134,6 +134,9 @@ impl Member {
             None if has_majority(metrics) && members.nodes().any(|(_, seat)| !seat.is_named()) => {
                 "the cluster is forming, and waits for all its members to catch up".into()
             }
+            None if metrics.state == ServerState::Leader && is_voter(metrics) => {
+                "this member is about to lead".into()
+            }
             None if self.cards().iter().any(is_left_out) => format!(
                 "the cluster has no member {0}; to add this one, run `topicmesh cluster add {0} ADDRESS`",
                 self.name()

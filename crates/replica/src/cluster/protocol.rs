@@ -11,6 +11,7 @@ use crate::field::{Field, take_bytes};
 use crate::journal::{content_of, entry_of};
 use crate::raft::{Applied, Entry, Types, Vote};
 use crate::record::Record;
+use crate::space::Room;
 
 /// Rises when members of two releases cannot work together.
 pub const VERSION: u64 = 1;
@@ -26,7 +27,7 @@ pub struct Greeting {
 }
 
 pub enum Request {
-    /// The answer comes with whether the follower's disk is full.
+    /// The answer comes with the [`Room`] on the follower's disk.
     Append(AppendEntriesRequest<Types>),
     Vote(VoteRequest<Types>),
     PreVote(VoteRequest<Types>),
@@ -165,5 +166,17 @@ impl Field for VoteResponse<Types> {
             last_log_id,
             vote_granted,
         })
+    }
+}
+
+impl Field for Room {
+    fn put(&self, output: &mut Vec<u8>) {
+        (*self as u8).put(output);
+    }
+
+    fn take(input: &mut &[u8]) -> Option<Self> {
+        [Self::Enough, Self::Scarce, Self::None]
+            .get(usize::from(u8::take(input)?))
+            .copied()
     }
 }

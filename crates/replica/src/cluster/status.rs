@@ -80,7 +80,11 @@ impl Member {
                 .next_index()
                 .saturating_sub(matched(metrics, id)),
         };
+        let is_full = self
+            .group()
+            .is_some_and(|it| it.shared.lock().cramped_peers().any(|it| it.0 == id));
         let problem = match self.0.sightings.lock().get(&seat.name) {
+            _ if is_full => Some("has a full disk".into()),
             _ if is_heard(metrics, id) => {
                 (!is_voter || lag > TOLERATED_LAG).then(|| "is catching up".into())
             }

@@ -11,6 +11,8 @@ use parking_lot::{Condvar, Mutex};
 use tokio::sync::{oneshot, watch};
 use tokio::time::Instant;
 
+use super::SILENCE;
+
 /// One member's time as leader.
 pub struct Tenure {
     began: Instant,
@@ -84,7 +86,12 @@ impl Tenure {
             if self.is_over() {
                 return false;
             }
-            self.has_changed.wait(&mut turn);
+            // The member's own thread may be stuck on its disk.
+            if self.has_changed.wait_for(&mut turn, SILENCE).timed_out() {
+                drop(turn);
+                self.end();
+                return false;
+            }
         }
         true
     }

@@ -18,7 +18,7 @@ use turmoil::net::{TcpListener, TcpStream};
 use super::history::{self, Contents, History};
 use super::world::NAMES;
 use crate::raft::Runtime;
-use crate::{Charter, Duplex, Member, Network, Options, Reign, StoreError};
+use crate::{Charter, Duplex, Member, Network, Options, Reign, Store, StoreError};
 
 const PORT: u16 = 7001;
 const QUEUE: QueueId = QueueId(0);
@@ -130,7 +130,7 @@ async fn lead(
                 None => {}
             }
             if !history.is_idle {
-                decide(&mut state, &mut contents, history.backlog);
+                decide(&mut state, &mut store, &mut contents, history.backlog);
                 history.proposed = Some(contents.clone());
             }
         }
@@ -151,7 +151,7 @@ fn change<F: Future<Output: Send> + Send + 'static>(
 }
 
 /// Adds some messages and takes others at random, which leaves segments sparse.
-fn decide(state: &mut State, contents: &mut Contents, backlog: usize) {
+fn decide(state: &mut State, store: &mut Store, contents: &mut Contents, backlog: usize) {
     if state.queue(QUEUE).is_none() {
         let (kind, settings) = (
             QueueKind::Administered,
@@ -165,7 +165,7 @@ fn decide(state: &mut State, contents: &mut Contents, backlog: usize) {
             settings,
         });
     }
-    for _ in 0..fastrand::usize(1..backlog / 10) {
+    for _ in 0..fastrand::usize(1..8 + backlog / 100) {
         let (id, n, mut body) = (state.next_message_id(), fastrand::u64(..), Vec::new());
         let header = Header {
             stored_at: 0,
@@ -179,6 +179,9 @@ fn decide(state: &mut State, contents: &mut Contents, backlog: usize) {
             content: &history::content(n),
         }
         .encode(&mut body);
+        if !store.has_room(state.pending().len() + body.len()) {
+            break;
+        }
         state.execute(Command::Enqueue {
             id,
             targets: vec![QUEUE].into(),

@@ -1,6 +1,6 @@
 //! Whole members on a simulated network, clock and disks, under faults that follow from a seed.
 //!
-//! `SIMULATION_SEEDS=1000` runs more, and `SIMULATION_SEED` says from where.
+//! `SIMULATION_SEEDS=1000` runs more, and `SIMULATION_SEED=7` only that one.
 
 mod history;
 mod host;
@@ -13,16 +13,17 @@ use topicmesh_log::simulation::Failure;
 use host::Order;
 use world::{NAMES, World};
 
-fn setting(name: &str, default: u64) -> u64 {
-    std::env::var(name).map_or(default, |text| text.parse().unwrap())
+fn setting(name: &str) -> Option<u64> {
+    std::env::var(name).ok().map(|text| text.parse().unwrap())
 }
 
 #[test]
 fn nothing_committed_is_lost_whatever_befalls_the_members() {
-    let (first, mut reigns) = (setting("SIMULATION_SEED", 0), 0);
-    let seeds = first..first + setting("SIMULATION_SEEDS", 4);
-    for seed in seeds.clone() {
-        println!("seed {seed}");
+    let (first, mut reigns) = (setting("SIMULATION_SEED"), 0);
+    let count = setting("SIMULATION_SEEDS").unwrap_or(if first.is_some() { 1 } else { 4 });
+    let seeds = first.unwrap_or(0)..first.unwrap_or(0) + count;
+    for seed in seeds {
+        println!("SIMULATION_SEED={seed}");
         let mut world = World::new(seed);
         world.settle();
         (0..25).for_each(|_| strike(&mut world));
@@ -30,7 +31,7 @@ fn nothing_committed_is_lost_whatever_befalls_the_members() {
         reigns += world.history.borrow().reigns;
         world.verify_every_disk();
     }
-    assert!(reigns > 3 * seeds.count() as u64, "the faults are too mild");
+    assert!(reigns > 3 * count, "the faults are too mild");
 }
 
 /// One fault, and some time for it to tell. Faults pile up until one of the mending ones comes.
@@ -131,5 +132,30 @@ fn a_snapshot_that_is_broken_off_goes_on_where_it_was() {
         most < whole + whole / 4,
         "{most} bytes for a store of {whole}"
     );
+    world.verify_every_disk();
+}
+
+#[test]
+fn a_follower_with_a_full_disk_stops_new_messages_until_some_are_taken() {
+    let mut world = World::new(3);
+    world.settle();
+    let [cramped, _] = world.followers_of(world.history.borrow().leader);
+    let disk = world.disk(cramped);
+    disk.set_capacity(disk.used() + (300 << 10));
+    world.history.borrow_mut().backlog = 1000;
+    world.until("a full disk", |it| {
+        it.problem_of(cramped).as_deref() == Some("has a full disk")
+    });
+    world.pass(Duration::from_secs(2));
+    let (held, reigns) = (
+        world.history.borrow().acknowledged.len(),
+        world.history.borrow().reigns,
+    );
+    world.pass(Duration::from_secs(2));
+    assert!(held == world.history.borrow().acknowledged.len() && held < 1000);
+
+    world.history.borrow_mut().backlog = 100;
+    world.until("room", |it| it.problem_of(cramped).is_none());
+    assert_eq!(world.history.borrow().reigns, reigns);
     world.verify_every_disk();
 }

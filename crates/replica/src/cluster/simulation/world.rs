@@ -64,6 +64,12 @@ impl World {
         Vec::from_iter(others).try_into().unwrap()
     }
 
+    /// What the leader last found wrong with a member.
+    pub fn problem_of(&self, name: &str) -> Option<String> {
+        let members = self.history.borrow().status.clone()?.1.members;
+        members.into_iter().find(|it| it.name == name)?.problem
+    }
+
     pub fn disk(&self, name: &str) -> SimulatedDisk {
         self.disks.borrow()[name].clone()
     }
