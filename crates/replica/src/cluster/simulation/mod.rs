@@ -115,16 +115,16 @@ fn a_snapshot_that_is_broken_off_goes_on_where_it_was() {
     world.history.borrow_mut().is_idle = true;
     world.settle();
     let [newcomer, _] = world.followers_of(world.history.borrow().leader);
-    let whole = world.disk(newcomer).used();
+    let whole = world.log_bytes(newcomer);
 
     world.wipe(newcomer);
     world.sim.bounce(newcomer);
-    world.until("half a snapshot", |it| it.disk(newcomer).used() > whole / 2);
+    world.until("half a snapshot", |it| it.log_bytes(newcomer) > whole / 2);
     world.cut_power(newcomer);
     world.sim.bounce(newcomer);
     let mut most = 0;
     world.until("the rest", |it| {
-        most = most.max(it.disk(newcomer).used());
+        most = most.max(it.log_bytes(newcomer));
         it.history.borrow().is_healthy_since(it.disturbed_at)
     });
 

@@ -74,6 +74,11 @@ impl World {
         self.disks.borrow()[name].clone()
     }
 
+    pub fn log_bytes(&self, name: &str) -> u64 {
+        let segments = Segment::list(&self.disk(name)).unwrap();
+        segments.values().map(|it| it.size).sum()
+    }
+
     pub fn cut_power(&mut self, name: &str) {
         self.sim.crash(name);
         self.disk(name).cut_power();
