@@ -1,6 +1,7 @@
 //! The data directory: `backup`, `restore`, `store check` and `store repair`.
 
 use std::fs::{self, File};
+use std::io;
 use std::os::unix::fs::FileExt;
 
 use crate::site::Site;
@@ -20,14 +21,24 @@ fn browse(site: &Site) -> String {
         .succeeded()
 }
 
-/// Damages a stored payload, and returns the name of its file.
 pub fn flip_a_bit(site: &Site, payload: &[u8]) -> String {
+    damage_at(site, payload, |file, at, byte| {
+        file.write_all_at(&[byte ^ 1], at)
+    })
+}
+
+/// Gives `damage` the offset and first byte of a stored payload, and returns the name of its file.
+pub fn damage_at(
+    site: &Site,
+    payload: &[u8],
+    damage: fn(File, u64, u8) -> io::Result<()>,
+) -> String {
     let mut files = fs::read_dir(site.path("topicmesh-data")).unwrap().flatten();
     let damaged = files.find(|file| {
         let bytes = fs::read(file.path()).unwrap();
         memchr::memmem::find(&bytes, payload).is_some_and(|at| {
             let file = File::options().write(true).open(file.path()).unwrap();
-            file.write_all_at(&[bytes[at] ^ 1], at as u64).is_ok()
+            damage(file, at as u64, bytes[at]).is_ok()
         })
     });
     damaged.unwrap().file_name().into_string().unwrap()

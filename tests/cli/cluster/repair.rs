@@ -5,7 +5,7 @@ use super::member::{DATA, Member};
 use super::network::Cut;
 use crate::process::eventually;
 use crate::site::Site;
-use crate::store::flip_a_bit;
+use crate::store::{damage_at, flip_a_bit};
 
 const THREE: [&str; 3] = ["first order", "second order", "third order"];
 
@@ -69,7 +69,19 @@ fn a_wiped_member_catches_up_while_traffic_goes_on() {
 }
 
 #[test]
-fn a_damaged_member_cannot_lead_and_is_repaired_from_its_peers() {
+fn a_member_with_a_flipped_bit_cannot_lead_and_is_repaired_from_its_peers() {
+    damage_one_while_the_leader_is_down(flip_a_bit);
+}
+
+#[test]
+fn a_member_whose_log_is_cut_short_cannot_lead_and_is_repaired_from_its_peers() {
+    damage_one_while_the_leader_is_down(|site, payload| {
+        damage_at(site, payload, |file, at, _| file.set_len(at))
+    });
+}
+
+/// `damage` is given a stored payload, and returns the name of the file.
+fn damage_one_while_the_leader_is_down(damage: fn(&Site, &[u8]) -> String) {
     let mut cluster = Cluster::formed(ORDERS);
     let leader = cluster.leader();
     let [damaged, behind] = others(leader);
@@ -78,7 +90,7 @@ fn a_damaged_member_cannot_lead_and_is_repaired_from_its_peers() {
     cluster[leader].store("orders", &THREE);
     cluster[leader].kill();
     cluster[damaged].kill();
-    let file = flip_a_bit(&cluster[damaged].site, b"second order");
+    let file = damage(&cluster[damaged].site, b"second order");
     cluster[damaged].start();
     cluster.network.mend();
     cluster.stays_unready(&[damaged, behind]);
