@@ -163,6 +163,11 @@ impl Broker {
         }
     }
 
+    /// Whether it is certain that no other member leads. It blocks while that is in doubt.
+    pub fn may_speak(&self) -> bool {
+        self.node.may_speak()
+    }
+
     /// Whether clients can rely on this broker now, or on the member that `relay`s them to it.
     pub fn readiness(&self, relay: Option<&str>) -> Result<(), String> {
         if self.node.failure.borrow().is_some() || !self.node.may_speak() {

@@ -92,6 +92,9 @@ impl Connection {
 
     /// Writes what is waiting, now that the socket has room.
     pub fn write(&self, turn: &mut Turn<'_>) {
+        if !turn.node.may_speak() {
+            return self.outlet.abandon(turn.node);
+        }
         self.outlet.drain(turn.node);
         if let Some(protocol) = self.protocol.as_ref().filter(|_| self.outlet.behind() == 0) {
             protocol.caught_up(turn);
@@ -176,7 +179,10 @@ impl Connection {
         if self.outlet.is_websocket {
             farewell = websocket::farewell(&farewell, ending);
         }
-        self.outlet.close(turn.node, &farewell);
+        match turn.node.may_speak() {
+            true => self.outlet.close(turn.node, &farewell),
+            false => self.outlet.abandon(turn.node),
+        }
         self.inlet.stop_decoding();
         (self.is_parked, self.cutoff) = (false, Some(turn.now + ending.linger()));
         if ending.linger().is_zero() {

@@ -74,7 +74,9 @@ pub(crate) async fn open(address: &Address, files: &ClientFiles) -> Result<(Sour
         let is_unready = matches!(&cause, tungstenite::Error::Http(answer)
             if answer.status() == StatusCode::SERVICE_UNAVAILABLE);
         match Error::broken(cause) {
-            _ if is_unready => Error::lost("the broker is not ready (HTTP 503)"),
+            _ if is_unready => {
+                Error::lost("the broker is not ready (HTTP 503); its /readyz says why")
+            }
             Error::Lost(cause) => {
                 address.unreachable(format!("the WebSocket handshake failed: {cause}"))
             }

@@ -107,6 +107,9 @@ impl Front {
                             };
                         }
                         Err(cause) => {
+                            if cause.kind() != io::ErrorKind::PermissionDenied {
+                                self.member.note_unreachable(&name, &address);
+                            }
                             format!("this member cannot pass clients to its leader {name}: {cause}")
                         }
                     }
@@ -138,9 +141,11 @@ impl Front {
         let court = match court {
             _ if !is_certified(&note.member) => Err("the member's certificate is for another name"),
             None => Err("it is not serving yet"),
-            Some(court) if !court.hears(&note.member) => Err("it is not in touch with this member"),
+            Some(court) if !court.hears(&note.member) => {
+                Err("it does not hear from this member, or has removed it")
+            }
             // Or a member that faces a network would let strangers into an open loopback broker.
-            Some(court) if court.broker.anonymous() > note.anonymous => {
+            Some(court) if note.is_stricter_than(&court.broker) => {
                 Err("it lets anonymous clients do more than this member's file does")
             }
             Some(court) => Ok(court),
@@ -173,6 +178,7 @@ impl Front {
             member: self.member.name().to_string(),
             admin_token: self.token.reveal().into(),
             anonymous: self.settings.openness.now(self.settings.is_secured),
+            anonymous_acl: self.settings.openness.acl.clone(),
             protocol,
             address: peer.address,
             certificate: peer.certificate.as_deref().map(Into::into),

@@ -12,7 +12,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, ReadBuf, split};
 use tokio::time::timeout;
-use topicmesh_broker::{Anonymous, Stream};
+use topicmesh_broker::{Anonymous, Broker, Stream};
 use topicmesh_replica::Duplex;
 
 use crate::Protocol;
@@ -30,9 +30,19 @@ pub struct Introduction {
     pub admin_token: String,
     /// The most that the member's own file would let anonymous clients do.
     pub anonymous: Anonymous,
+    pub anonymous_acl: Option<String>,
     pub protocol: Protocol,
     pub address: SocketAddr,
     pub certificate: Option<Vec<u8>>,
+}
+
+impl Introduction {
+    /// Whether the leader would let an anonymous client do what the member's own file would not.
+    pub fn is_stricter_than(&self, leader: &Broker) -> bool {
+        let (allowed, acl) = (leader.anonymous(), &leader.settings().openness.acl);
+        let has_own_acl = self.anonymous_acl.is_some() && self.anonymous_acl != *acl;
+        allowed > self.anonymous || allowed > Anonymous::Nothing && has_own_acl
+    }
 }
 
 pub async fn write_note(to: &mut impl Duplex, note: &impl Serialize) -> io::Result<()> {

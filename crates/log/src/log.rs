@@ -26,7 +26,8 @@ pub struct Log {
     file: Arc<dyn File>,
     end: Position,
     synced: Position,
-    /// What the watermark says.
+    watermark: Arc<dyn File>,
+    /// What the watermark is sure to say.
     marked: Option<Position>,
     /// The head's blocks have been written up to here, if only with zeros or in an earlier life.
     written: u64,
@@ -89,6 +90,7 @@ impl Log {
         spares.retain(|name| name.starts_with(SPARE_PREFIX));
         let (written, buffer) = (end.offset.into(), Vec::new());
         let mut log = Self {
+            watermark: disk.create(watermark::NAME)?,
             disk,
             sealed,
             head,
@@ -206,7 +208,7 @@ impl Log {
     /// Makes every appended frame durable.
     pub fn sync(&mut self) -> Result<(), DiskError> {
         if self.synced < self.end && self.end.offset > 0 {
-            self.note_synced(self.flush().run()?);
+            self.note_synced(self.flush().run()?)?;
         }
         Ok(())
     }
@@ -221,18 +223,24 @@ impl Log {
     }
 
     /// Takes account of a [`Flush`] that has run.
-    pub fn note_synced(&mut self, end: Position) {
+    pub fn note_synced(&mut self, end: Position) -> Result<(), DiskError> {
         // A segment's first frame must name the end of the last, by which a scan joins the two.
-        if end.offset > 0 {
-            self.synced = self.synced.max(end);
+        if end.offset > 0 && end > self.synced {
+            self.synced = end;
+            self.watermark.write_at(&watermark::encode(end), 0)?;
         }
+        Ok(())
     }
 
     /// Records how far the log is synced, so that damage to its last frame cannot pass for an
     /// unfinished write.
     pub fn write_watermark(&mut self) -> Result<(), DiskError> {
         if self.marked != Some(self.synced) {
-            watermark::write(&*self.disk, self.synced)?;
+            // By name, in case somebody has deleted it.
+            self.watermark = self.disk.create(watermark::NAME)?;
+            self.watermark
+                .write_at(&watermark::encode(self.synced), 0)?;
+            self.watermark.sync()?;
             self.marked = Some(self.synced);
         }
         Ok(())

@@ -1,7 +1,8 @@
 //! A small file that says how far the log is known to be synced.
 //!
 //! Each frame vouches for those before it, so nothing in the log vouches for the last. The
-//! watermark does, and from outside, so it also exposes a log that was cut short.
+//! watermark does, and from outside, so it also exposes a log that was cut short. It is written after
+//! each sync, and itself synced only at rest, so a power cut can leave it behind but never ahead.
 
 use crate::{Disk, DiskError, Position};
 
@@ -31,10 +32,4 @@ pub fn read(disk: &dyn Disk) -> Result<Option<Position>, DiskError> {
     let [position @ .., _, _, _, _] = bytes;
     let position = Position::from_bits(u64::from_le_bytes(position));
     Ok((encode(position) == bytes).then_some(position))
-}
-
-pub(crate) fn write(disk: &dyn Disk, synced: Position) -> Result<(), DiskError> {
-    let file = disk.create(NAME)?;
-    file.write_at(&encode(synced), 0)?;
-    file.sync()
 }

@@ -1,5 +1,6 @@
 //! Reading from the log through a few read-ahead windows.
 
+use std::io::ErrorKind;
 use std::sync::Arc;
 
 use topicmesh_log::{Disk, File, Position, Segment};
@@ -136,10 +137,12 @@ impl Windows {
                     .iter()
                     .find(|it| it.segment.number == segment.number);
                 let open = open.map(|window| Ok(window.file.clone()));
-                (
-                    open.unwrap_or_else(|| self.disk.open(&segment.name()))?,
-                    Vec::new(),
-                )
+                match open.unwrap_or_else(|| self.disk.open(&segment.name())) {
+                    Err(error) if error.cause.kind() == ErrorKind::NotFound => {
+                        return Err(self.damage(Some(segment), at, "the file is missing"));
+                    }
+                    file => (file?, Vec::new()),
+                }
             }
         };
         self.shrink();

@@ -74,9 +74,11 @@ impl Parts {
     /// Finds room for entries from the leader. With none, says how the disk stands.
     pub fn make_way(&mut self, bytes: u64) -> Result<Room, DiskError> {
         let (space, log) = (&mut self.space, &mut self.journal.log);
+        // Votes and commits must always find room.
+        let margin = self.options.headroom_bytes / 8;
         let fits = match bytes {
             0 => self.room != Room::None,
-            _ => space.admit(log, bytes)?.is_some() || fitted(space.insist(log, bytes))?,
+            _ => space.admit(log, bytes)?.is_some() || fitted(space.insist(log, bytes + margin))?,
         };
         self.room = match (fits, space.is_full()) {
             (_, false) => Room::Enough,

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use openraft::LogIdOptionExt;
 use topicmesh_log::{Damage, Disk, Position, Scan, scan};
 use topicmesh_spool::State;
 
@@ -102,6 +103,15 @@ pub fn recover(disk: &Arc<dyn Disk>, reach: Reach) -> Result<Recovered, StoreErr
             .iter()
             .map(|&at| fault(at, "an entry cannot be decoded")),
     );
+    let first = index.slots.front().map(|slot| slot.id.index);
+    let is_joined = first.is_none_or(|first| first == index.purged.next_index());
+    if faults.is_empty() && !(is_joined && index.committed <= index.last().index()) {
+        faults.push(Fault {
+            file: disk.path().join(checkpoint::name(checkpoint.number + 1)),
+            offset: 0,
+            problem: "the log goes on from a checkpoint that is missing".into(),
+        });
+    }
     Ok(Recovered {
         checkpoint,
         scan,

@@ -16,6 +16,7 @@ use crate::checkpoint;
 use crate::parts::{Parts, Shared};
 use crate::raft::Applied;
 use crate::record::{Copies, Record};
+use crate::space::Room;
 
 /// About how many bytes of bodies travel together.
 const BATCH_BYTES: usize = 1 << 20;
@@ -104,13 +105,26 @@ impl Parts {
             .admit(&mut self.journal.log, copies.0.len() as u64)?
             .is_none()
         {
+            self.room = Room::None;
             return Ok(false);
         }
         let frame = self.write(&Record::Copies(copies))?;
+        // Or the reserve would grow for a checkpoint of all these.
+        self.upkeep.forget_growth();
         copies
             .placed(frame)
             .for_each(|(id, position)| self.staged.add(id, position));
         Ok(true)
+    }
+
+    /// Whether a checkpoint of about this size fits, if need be in place of the reserve.
+    pub fn fits_checkpoint(&mut self, bytes: u64) -> Result<bool, DiskError> {
+        let needed = bytes + bytes / 4 + self.options.headroom_bytes / 4;
+        if self.disk.available()? < needed {
+            self.space.release(&mut self.journal.log)?;
+            self.room = Room::None;
+        }
+        Ok(self.disk.available()? >= needed)
     }
 
     /// Whether this member has all the bodies of `state`. It may not, if some came from a later
@@ -174,7 +188,10 @@ impl Shared {
             let (checkpoint, state) = written?;
             parts.machine.applied = checkpoint.header.applied.clone();
             parts.machine.state = Some(state);
-            parts.adopt(Ok(checkpoint)).map(drop)
+            parts.upkeep.forget_growth();
+            parts.adopt(Ok(checkpoint))?;
+            // The log must show that there is a checkpoint, so that its loss is noticed.
+            Ok::<_, StoreError>(parts.secure()?)
         })
     }
 }

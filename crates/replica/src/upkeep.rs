@@ -87,6 +87,10 @@ impl Upkeep {
         self.unsurveyed += payload_bytes + HEADER_BYTES as u64;
     }
 
+    pub fn forget_growth(&mut self) {
+        (self.grown, self.freed) = (0, 0);
+    }
+
     /// Waits for a checkpoint that is being written, whatever comes of it.
     pub fn abandon_checkpoint(&mut self) {
         if let Some(thread) = self.writing.take() {
@@ -139,6 +143,8 @@ impl Parts {
         {
             return Ok(Some(interval - rested));
         }
+        // Often, because Raft reads all at once whatever a recovery has to leave to it.
+        self.note_committed()?;
         if self.retire_dead_segment(state, windows)?
             || self.checkpoint_if_due(state)?
             || self.copy_survivors(state, windows)?
@@ -164,6 +170,11 @@ impl Parts {
             || self.pins.any()
             || self.space.is_full();
         Ok((is_waiting || !is_quiet || self.upkeep.resting_until.is_some()).then_some(interval))
+    }
+
+    /// Whether the disk is full, and a checkpoint that will free some of it is being written.
+    pub fn is_freeing(&self) -> bool {
+        self.space.is_full() && self.upkeep.writing.is_some()
     }
 
     /// Whether the disk has room, or has it again.
@@ -196,13 +207,18 @@ impl Parts {
 
     /// Makes sure that a crash cannot bring back an earlier state than the present one.
     pub fn secure(&mut self) -> Result<(), DiskError> {
+        self.note_committed()?;
+        self.journal.log.sync()
+    }
+
+    fn note_committed(&mut self) -> Result<(), DiskError> {
         let applied = self.machine.applied.last_log_id.index();
         if let Some(index) =
             applied.filter(|_| self.has_peers && applied > self.journal.index.committed)
         {
             self.write(&Record::Committed(index))?;
         }
-        self.journal.log.sync()
+        Ok(())
     }
 
     /// Finishes what is under way, and records that the log ends here.
@@ -268,7 +284,10 @@ impl Parts {
     }
 
     fn checkpoint_if_due(&mut self, state: &mut State) -> Result<bool, StoreError> {
-        if self.space.is_full() {
+        // On a full disk acks must wait, or they could use up the headroom before space comes back.
+        // A member waits without the lock, which its heartbeats need.
+        let is_urgent = self.space.is_full() && !self.has_peers;
+        if is_urgent {
             self.finish_checkpoint()?;
         }
         // A checkpoint would not know of the bodies that a snapshot has brought so far.
@@ -286,9 +305,8 @@ impl Parts {
             checkpoint::remove_before(&*disk, last)?;
             checkpoint::write(&*disk, last + 1, header.clone(), snapshot)
         };
-        (self.upkeep.grown, self.upkeep.freed) = (0, 0);
-        // On a full disk acks must wait, or they could use up the headroom before space comes back.
-        if self.options.background_threads && !self.space.is_full() {
+        self.upkeep.forget_growth();
+        if self.options.background_threads && !is_urgent {
             let snapshot = state.snapshot();
             let thread = thread::Builder::new()
                 .name("checkpoint".into())
@@ -354,6 +372,9 @@ impl Parts {
             }
             Err(error) if error.is_full() => {
                 self.space.release(&mut self.journal.log)?;
+                if self.has_peers {
+                    (self.upkeep.rested_at, self.upkeep.unsurveyed) = (Some(Instant::now()), 0);
+                }
                 Ok(false)
             }
             Err(error) => Err(error.into()),

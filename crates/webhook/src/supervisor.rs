@@ -4,9 +4,9 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use tokio::task::JoinHandle;
 use tokio::time::timeout;
 use tokio_util::sync::{CancellationToken, DropGuard};
+use tokio_util::task::AbortOnDropHandle;
 use topicmesh_broker::Broker;
 use topicmesh_message::VpnId;
 use topicmesh_resource::{Definitions, Webhook};
@@ -17,13 +17,13 @@ use crate::worker::{GRACE, Worker};
 /// Storage that has stalled must not keep the process from ending.
 const PATIENCE: Duration = GRACE.saturating_mul(2);
 
-/// A broker's webhooks at work. Dropping this stops them, without waiting for that.
+/// A broker's webhooks at work. Dropping this breaks them off.
 pub struct Webhooks(Task);
 
 /// Something that runs until it is asked to stop.
 struct Task {
     stop: DropGuard,
-    handle: JoinHandle<()>,
+    handle: AbortOnDropHandle<()>,
 }
 
 /// All that a worker depends on. When any of it changes, another takes over.
@@ -54,7 +54,7 @@ impl Task {
     {
         let stopping = CancellationToken::new();
         Self {
-            handle: tokio::spawn(work(stopping.clone())),
+            handle: AbortOnDropHandle::new(tokio::spawn(work(stopping.clone()))),
             stop: stopping.drop_guard(),
         }
     }

@@ -88,7 +88,7 @@ impl Worker {
             Err(cause) => return self.reject(&job.topic, cause),
         };
         let quiet = self.stopping.run_until_cancelled(self.end_of_quiet());
-        if quiet.await.is_none() {
+        if quiet.await.is_none() || !self.broker.may_speak() {
             return Outcome::Released;
         }
         let attempt = tokio::select! {

@@ -192,6 +192,9 @@ impl Guest {
 
     /// The first megabyte or so of what has arrived, which may be nothing.
     pub fn try_receive(&self) -> Arrivals {
+        if !self.node.may_speak() {
+            self.client.outlet.abandon(&self.node);
+        }
         let arrivals = Arrivals::new(self.client.outlet.collect(&self.node));
         if !arrivals.is_empty() {
             self.take_turn(Client::offer_credit);

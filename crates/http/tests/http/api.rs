@@ -270,7 +270,7 @@ fn a_broker_that_is_not_open_needs_the_token_for_every_operation() {
         }
         assert_eq!(
             (port.node.broker.tally("ADMIN_REFUSED"), refusals),
-            (34, 34)
+            (40, 40)
         );
         let right = format!("Authorization: bearer {token}");
         assert_eq!(send(&port, "GET /queues", &[&right], "").status, 200);

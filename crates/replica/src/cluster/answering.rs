@@ -17,7 +17,7 @@ use super::{Duplex, Member, SILENCE};
 use crate::field::Field;
 use crate::parts::Shared;
 use crate::raft::{Applied, Group, Snapshot, Types, Vote};
-use crate::record::Copies;
+use crate::record::{COMMANDS_OFFSET, Copies};
 use crate::snapshot::Image;
 use crate::space::Room;
 
@@ -131,6 +131,9 @@ impl Member {
     ) -> Answer<Vote> {
         let shared = shared.clone();
         let decoding = self.0.options.offload(move || -> Answer<State> {
+            if !shared.attempt(|parts| parts.fits_checkpoint(state.len() as u64))? {
+                return Err(DISK_FULL.into());
+            }
             let state = State::from_snapshot(&state)?;
             let is_whole = shared.lock().has_bodies_for(&state);
             Ok(is_whole.then_some(state).ok_or("it lacks some messages")?)
@@ -154,7 +157,7 @@ async fn reply<T: Field>(line: &mut Line, answer: Result<T, impl ToString>) -> i
 
 async fn append(group: &Group, request: AppendEntriesRequest<Types>) -> Answer<(impl Field, Room)> {
     let sizes = request.entries.iter().map(|entry| match &entry.payload {
-        EntryPayload::Normal(commands) => commands.0.len() as u64,
+        EntryPayload::Normal(commands) => (COMMANDS_OFFSET + commands.0.len()) as u64,
         _ => 0,
     });
     let bytes = sizes.sum();

@@ -9,7 +9,7 @@ use topicmesh_log::{Disk, DiskError, watermark};
 use super::calling::Peers;
 use super::card::{Card, Standing};
 use super::identity::{self, Identity};
-use super::{ELECTION, HEARTBEAT, Member, Outlook};
+use super::{ELECTION, HEARTBEAT, Member, Outlook, SILENCE};
 use crate::parts::Shared;
 use crate::raft::{FOUNDER, Group};
 use crate::recovery::{Reach, Recovered, recover};
@@ -60,8 +60,14 @@ impl Member {
         if !has_data {
             return Ok(Found::Other(Standing::Blank));
         }
+        let has_format = match format::verify(&**disk) {
+            Err(StoreError::NotAStore(_)) => false,
+            outcome => outcome.map(|()| true)?,
+        };
         if !identity::exists(&**disk)? {
-            format::verify(&**disk)?;
+            if !has_format {
+                return Ok(self.damaged(None, "its `format` file cannot be read"));
+            }
             let (recovered, report) = examine(disk, Reach::Everything)?;
             return match report.faults.into_iter().next() {
                 _ if !recovered.is_single_node() => {
@@ -84,11 +90,8 @@ impl Member {
             )));
         }
         let cluster = Some(identity.cluster);
-        match format::verify(&**disk) {
-            Err(StoreError::NotAStore(_)) => {
-                return Ok(self.damaged(cluster, "its `format` file cannot be read"));
-            }
-            outcome => outcome?,
+        if !has_format {
+            return Ok(self.damaged(cluster, "its `format` file cannot be read"));
         }
         let (faults, recovered) = match is_trusted {
             true => recover(disk, Reach::Committed).map(|it| (it.faults.clone(), it))?,
@@ -115,6 +118,10 @@ impl Member {
     async fn await_place(&self, standing: Standing) -> Result<(u64, u64), StoreError> {
         self.0.standing.lock().0 = standing;
         self.0.sightings.lock().clear();
+        // Its file may be from before its cluster grew, whose leader will then be calling.
+        if standing == Standing::Blank && self.0.charter.members.len() == 1 {
+            sleep(SILENCE + 5 * HEARTBEAT).await;
+        }
         loop {
             match self.next_step(standing, &self.cards()) {
                 Ok(Step::Found) => return Ok((fastrand::u64(..), FOUNDER)),
@@ -137,7 +144,7 @@ impl Member {
         let with = |is_so: fn(Standing) -> bool| peers.iter().find(|it| is_so(it.standing));
         let (single, member) = (
             with(|it| it == Standing::Single),
-            with(|it| it.cluster().is_some()),
+            with(|it| matches!(it, Standing::Member { .. } | Standing::Damaged(_))),
         );
         let mut leaders = peers
             .iter()
@@ -152,15 +159,15 @@ impl Member {
                 "{directory} has data, and so has member {}, but a cluster can form from only one store; empty the data directory of one of them",
                 other.name
             )),
-            (Standing::Single, _, Some(other)) => return Err(format!(
+            (Standing::Single, _, Some(other)) if other.standing.cluster().is_some() => return Err(format!(
                 "{directory} has the data of a single node, but member {} is in a cluster already; join it with an empty data directory, or empty the others' to form a cluster from this one",
                 other.name
             )),
             _ if let Some(cluster) = led => Step::Join(cluster),
             (Standing::Damaged(_), ..) => Step::Wait(
-                "this member's store is damaged, and will be repaired once the others have a leader; if they are lost, run `topicmesh cluster recover`".into(),
+                "this member's store is damaged, and will be repaired once other members have a leader; if there are none, run `topicmesh cluster recover`".into(),
             ),
-            (_, _, Some(_)) => Step::Wait("this member has no data, and waits for the others to have a leader".into()),
+            (_, _, Some(_)) => Step::Wait("this member waits for the others to have a leader; if most have lost their data, see `topicmesh cluster recover`".into()),
             _ if let Some(other) = differs => Step::Wait(format!(
                 "the cluster cannot form, as the `members` of {} have other names", other.name
             )),

@@ -93,11 +93,11 @@ impl Line {
 impl Member {
     /// Connects to a peer and exchanges cards. With its number, the line can carry Raft's requests.
     pub(super) async fn greet(&self, seat: &Seat, id: Option<u64>) -> io::Result<(Line, Card)> {
-        let dialling = timeout(
-            SILENCE,
-            self.0.network.dial(&seat.name, self.address_of(seat)),
-        );
-        let mut line = Line::new(dialling.await.map_err(|_| silent())??);
+        let address = self.address_of(seat);
+        let dialled = timeout(SILENCE, self.0.network.dial(&seat.name, address)).await;
+        let dialled = dialled.unwrap_or_else(|_| Err(silent()));
+        let mut line =
+            Line::new(dialled.inspect_err(|_| self.note_unreachable(&seat.name, address))?);
         let greeting = Greeting {
             card: self.card(),
             callee: (seat.name.clone(), id),

@@ -23,7 +23,7 @@ mod steward;
 mod survey;
 mod tenure;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::sync::Arc;
 use std::time::Duration;
@@ -124,8 +124,10 @@ struct Inner {
     standing: Mutex<(Standing, Option<Group>)>,
     sightings: Mutex<Sightings>,
     outlook: watch::Sender<Outlook>,
-    /// When the outlook changed, until that has been logged.
-    unlogged_since: Mutex<Option<Instant>>,
+    /// Until when no new reason for being adrift is logged, and whether one is waiting.
+    reticence: Mutex<(Instant, bool)>,
+    /// The added members at whose given address nobody answered last time.
+    moved: Mutex<BTreeSet<String>>,
     is_stopping: watch::Sender<bool>,
     /// Raft takes one change of members at a time.
     changing: tokio::sync::Mutex<()>,
@@ -147,7 +149,8 @@ impl Member {
             standing: Mutex::new((Standing::Starting, None)),
             sightings: Mutex::default(),
             outlook: watch::Sender::new(Outlook::Adrift("this member is starting".into())),
-            unlogged_since: Mutex::default(),
+            reticence: Mutex::new((Instant::now() + SILENCE, false)),
+            moved: Mutex::default(),
             is_stopping: watch::Sender::new(false),
             changing: tokio::sync::Mutex::new(()),
         }))
@@ -208,11 +211,22 @@ impl Member {
         self.group().map(|group| group.metrics())
     }
 
-    /// A file may know a better way to a peer than the founder's did.
+    /// A file may know a better way to a peer than the founder's did. Against `cluster add` it is
+    /// more likely stale, and is tried second.
     fn address_of<'a>(&'a self, seat: &'a Seat) -> &'a str {
+        let is_file_first = !seat.was_added || self.0.moved.lock().contains(&seat.name);
         let mut members = self.0.charter.members.iter();
-        let in_file = members.find(|(name, _)| ***name == seat.name && !seat.was_added);
+        let in_file = members.find(|(name, _)| ***name == seat.name && is_file_first);
         in_file.map_or(&seat.address, |(_, address)| address)
+    }
+
+    /// Says that a peer could not be reached at an address, so that any other is tried next.
+    pub fn note_unreachable(&self, name: &str, address: &str) {
+        let mut members = self.0.charter.members.iter();
+        match members.find(|(known, _)| ***known == *name) {
+            Some((_, in_file)) if **in_file != *address => self.0.moved.lock().insert(name.into()),
+            _ => self.0.moved.lock().remove(name),
+        };
     }
 
     /// The cluster's members, or the file's until it is known that a cluster has formed.
@@ -235,23 +249,30 @@ impl Member {
         seats
     }
 
-    /// Logs each change, but for reasons that pass as quickly as an election does.
+    /// Logs each change, but for reasons that pass as quickly as an election does, or keep changing.
     fn announce(&self, outlook: Outlook) {
         let before = self.0.outlook.borrow().clone();
-        let mut unlogged_since = self.0.unlogged_since.lock();
+        let (quiet_until, is_unlogged) = &mut *self.0.reticence.lock();
         if outlook != before {
-            *unlogged_since = Some(Instant::now());
             self.0.outlook.send_replace(outlook.clone());
+            *is_unlogged = true;
         }
-        let is_due = |since: &mut Instant| match (&before, &outlook) {
-            (Outlook::Adrift(_), Outlook::Adrift(_)) => since.elapsed() > ELECTION[1],
-            _ => true,
+        let is_adrift = |it: &Outlook| matches!(it, Outlook::Adrift(_));
+        if !*is_unlogged
+            || is_adrift(&before) && is_adrift(&outlook) && Instant::now() < *quiet_until
+        {
+            return;
+        }
+        let pause = if is_adrift(&before) && is_adrift(&outlook) {
+            10 * SILENCE
+        } else {
+            SILENCE
         };
-        match unlogged_since.take_if(is_due).map(|_| &outlook) {
-            Some(Outlook::Leading) => tracing::info!("this member leads the cluster"),
-            Some(Outlook::Following { name, .. }) => tracing::info!("this member follows {name}"),
-            Some(Outlook::Adrift(reason)) => tracing::warn!("not serving: {reason}"),
-            None => {}
+        (*quiet_until, *is_unlogged) = (Instant::now() + pause, false);
+        match outlook {
+            Outlook::Leading => tracing::info!("this member leads the cluster"),
+            Outlook::Following { name, .. } => tracing::info!("this member follows {name}"),
+            Outlook::Adrift(reason) => tracing::warn!("not serving: {reason}"),
         }
     }
 }

@@ -92,6 +92,7 @@ impl Member {
             Some(Ok(card)) if !matches!(card.standing, Standing::Member { .. }) => {
                 Some(card.standing.describe().into())
             }
+            None if !is_voter => Some("is catching up".into()),
             _ => Some("does not answer".into()),
         };
         MemberStatus {

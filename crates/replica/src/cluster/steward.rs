@@ -168,6 +168,8 @@ impl Member {
     async fn enlist(&self, seat: &Seat) -> Result<u64, String> {
         let deadline = Instant::now() + 2 * SILENCE;
         loop {
+            // Only the address that was given will do.
+            self.0.moved.lock().remove(&seat.name);
             let greeted = self.greet(seat, None).await;
             match greeted.map_err(|error| describe(error))?.1 {
                 Card {

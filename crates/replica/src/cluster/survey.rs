@@ -67,7 +67,7 @@ impl Member {
         // Any other member gives these as its reason for not serving.
         if *self.0.outlook.borrow() == Outlook::Leading
             && let Err(problem) = &sighting
-            && before.as_ref() != Some(&sighting)
+            && before.and_then(Result::err).as_deref().map(gist) != Some(gist(problem))
         {
             tracing::warn!("member {name} {problem}");
         }
@@ -81,7 +81,8 @@ impl Member {
             .members
             .keys()
             .any(|name| **name == card.name);
-        let is_summons = card.leads && card.roster.iter().any(|name| *name == **self.name());
+        let is_summons = card.standing.cluster().is_some()
+            && card.roster.iter().any(|name| *name == **self.name());
         if self.group().is_none() && card.name != **self.name() && (is_known || is_summons) {
             self.0.sightings.lock().insert(card.name.clone(), Ok(card));
         }
@@ -123,4 +124,9 @@ pub fn describe(error: io::Error) -> String {
         }
         _ => format!("is unreachable: {error}"),
     }
+}
+
+/// A problem without its cause, which can change with each attempt.
+fn gist(problem: &str) -> &str {
+    problem.split_once(':').map_or(problem, |(gist, _)| gist)
 }

@@ -43,7 +43,7 @@ pub type Vote = alias::VoteOf<Types>;
 /// The number of a single node, which it keeps if it founds a cluster.
 pub const FOUNDER: u64 = 1;
 
-/// How soon a leader that was out of touch with its majority proposes again.
+/// How soon to look again at a majority that is out of touch, or at an unfinished checkpoint.
 const RETRY: Duration = Duration::from_millis(10);
 
 pub fn sole_voter() -> Membership {
@@ -170,6 +170,10 @@ impl Group {
         loop {
             let pause = self.shared.attempt(&mut step)?;
             self.purge().await?;
+            if self.shared.lock().is_freeing() {
+                tokio::time::sleep(RETRY).await;
+                continue;
+            }
             // Freeing anything takes several steps. With a commit after each, a full disk could
             // run out of headroom first.
             if pause != Some(Duration::ZERO) || self.shared.attempt(Parts::regain_room)? {

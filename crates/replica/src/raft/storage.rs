@@ -84,7 +84,7 @@ impl Shared {
             let flush = parts.journal.log.flush();
             drop(parts);
             let end = flush.run();
-            let outcome = self.attempt(|parts| end.map(|end| parts.journal.log.note_synced(end)));
+            let outcome = self.attempt(|parts| parts.journal.log.note_synced(end?));
             for flushed in waiting {
                 flushed.io_completed(outcome.clone().map_err(Into::into));
             }

@@ -97,10 +97,17 @@ fn an_unfinished_tail_is_trimmed() {
     ];
     for tear in tears {
         let (stored, mut spool) = Stored::open(5);
+        let watermark = stored.path().join("watermark");
+        let before = fs::read(&watermark).unwrap();
         spool.enqueue(&[stored.queue], &content(5, LENGTH)).unwrap();
         spool.store.commit(&mut spool.state).unwrap();
         drop(spool);
         stored.tamper(5, tear);
+        assert!(
+            !check(stored.path()).unwrap().is_sound(),
+            "its sync had returned"
+        );
+        fs::write(&watermark, before).unwrap();
         assert!(check(stored.path()).unwrap().is_sound());
         stored.assert_holds(0..5);
     }

@@ -8,6 +8,7 @@ mod world;
 
 use std::time::Duration;
 
+use topicmesh_log::Disk;
 use topicmesh_log::simulation::Failure;
 
 use host::Order;
@@ -157,5 +158,52 @@ fn a_follower_with_a_full_disk_stops_new_messages_until_some_are_taken() {
     world.history.borrow_mut().backlog = 100;
     world.until("room", |it| it.problem_of(cramped).is_none());
     assert_eq!(world.history.borrow().reigns, reigns);
+    world.verify_every_disk();
+}
+
+#[test]
+fn a_newcomer_whose_disk_is_too_small_holds_nobody_up() {
+    let mut world = World::new(4);
+    world.history.borrow_mut().backlog = 1000;
+    world.until("a backlog", |it| {
+        it.history.borrow().acknowledged.len() == 1000
+    });
+    world.pass(Duration::from_secs(10));
+    let [cramped, _] = world.followers_of(world.history.borrow().leader);
+    world.wipe(cramped);
+    world.disk(cramped).set_capacity(200 << 10);
+    world.sim.bounce(cramped);
+    world.until("a full disk", |it| {
+        it.problem_of(cramped).as_deref() == Some("has a full disk")
+    });
+    world.pass(Duration::from_secs(3));
+    let newest = |it: &World| it.history.borrow().acknowledged.keys().last().copied();
+    let before = newest(&world);
+    world.pass(Duration::from_secs(1));
+    assert!(newest(&world) > before);
+
+    world.disk(cramped).set_capacity(1 << 30);
+    world.verify_every_disk();
+}
+
+#[test]
+fn a_member_whose_checkpoints_are_gone_is_repaired() {
+    let mut world = World::new(5);
+    world.settle();
+    world.pass(Duration::from_secs(10));
+    let [member, _] = world.followers_of(world.history.borrow().leader);
+    world.history.borrow_mut().is_idle = true;
+    world.wipe(member);
+    world.settle();
+
+    world.cut_power(member);
+    let disk = world.disk(member);
+    let names = || disk.list().unwrap().into_iter();
+    names()
+        .filter(|it| it.starts_with("checkpoint"))
+        .for_each(|it| disk.remove(&it).unwrap());
+    disk.sync().unwrap();
+    world.settle();
+    assert!(names().any(|it| it.ends_with(".damaged")));
     world.verify_every_disk();
 }
