@@ -134,7 +134,7 @@ impl Process {
             reload::at_start(&admin, file, std::mem::take(&mut self.resources)).await?;
         }
         let webhooks = Webhooks::start(&broker);
-        self.announce_access(broker.anonymous());
+        self.announce_access(broker.anonymous(), "");
 
         let (http, others): (Vec<_>, _) = self
             .listeners
@@ -168,7 +168,8 @@ impl Process {
         let cluster = self.config.cluster.take().expect("it is a member");
         let (listen, tls) = (cluster.address()?, cluster.credentials()?);
         self.announce_start();
-        self.announce_access(self.settings.openness.now(self.settings.is_secured));
+        let anonymous = self.settings.openness.now(self.settings.is_secured);
+        self.announce_access(anonymous, ", unless the cluster has ever had a login");
         let setup = Setup {
             charter: cluster.charter,
             listen,
@@ -198,9 +199,9 @@ impl Process {
         info!(node = node_name, shards, "topicmesh {version} started");
     }
 
-    fn announce_access(&self, anonymous: Anonymous) {
+    fn announce_access(&self, anonymous: Anonymous, proviso: &str) {
         match anonymous {
-            open @ Anonymous::Everything => info!("{}", describe_access(open)),
+            open @ Anonymous::Everything => info!("{}{proviso}", describe_access(open)),
             other => warn!("{}", describe_access(other)),
         }
         if self.settings.is_secured && !self.config.listen.plain().all(Address::is_loopback) {

@@ -52,6 +52,6 @@ pub async fn turn_away(stream: Stream, reason: &str, limits: &Limits) {
     let stream = TokioIo::new(Escaping::new(stream));
     _ = http(limits)
         .keep_alive(false)
-        .serve_connection(stream, service_fn(|it| respond(it)))
+        .serve_connection(stream, service_fn(respond))
         .await;
 }

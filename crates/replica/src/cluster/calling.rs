@@ -68,6 +68,21 @@ impl Peer {
         Ok(answer)
     }
 
+    fn note_cramped(&self, room: Room) {
+        let mut parts = self.own.shared.lock();
+        let is_news = !parts.cramped_peers().any(|it| it == (self.id, room));
+        parts
+            .cramped_peers
+            .insert(self.id, (room, Instant::now() + 5 * HEARTBEAT));
+        let outcome = match room {
+            Room::Scarce => "new messages are refused until it has room or is stopped",
+            _ => "it cannot catch up; give it more room, or an empty data directory",
+        };
+        if is_news {
+            tracing::warn!("member {} has a full disk, so {outcome}", self.seat.name);
+        }
+    }
+
     async fn send_snapshot(&mut self, vote: Vote, image: SnapshotData) -> io::Result<Vote> {
         let mut next = MessageId(self.ask(Request::Offer, WRITING).await?);
         let (image, options) = (Arc::new(image.await?), self.own.member.0.options);
@@ -121,12 +136,7 @@ impl RaftNetworkV2<Types> for Peer {
         let answer = self.ask(Request::Append(request), patience).await;
         let (outcome, room): (_, Room) = answer.map_err(unreachable::<RPCError<_>>)?;
         if room != Room::Enough {
-            let until = Instant::now() + 5 * HEARTBEAT;
-            self.own
-                .shared
-                .lock()
-                .cramped_peers
-                .insert(self.id, (room, until));
+            self.note_cramped(room);
         }
         Ok(outcome)
     }

@@ -160,12 +160,12 @@ impl Member {
                 other.name
             )),
             (Standing::Single, _, Some(other)) if other.standing.cluster().is_some() => return Err(format!(
-                "{directory} has the data of a single node, but member {} is in a cluster already; join it with an empty data directory, or empty the others' to form a cluster from this one",
+                "{directory} has the data of a single node, but member {} is in a cluster already; to join that cluster, start with an empty data directory",
                 other.name
             )),
             _ if let Some(cluster) = led => Step::Join(cluster),
             (Standing::Damaged(_), ..) => Step::Wait(
-                "this member's store is damaged, and will be repaired once other members have a leader; if there are none, run `topicmesh cluster recover`".into(),
+                "this member's store is damaged, and will be repaired once other members have a leader; if they cannot, run `topicmesh cluster recover` on a sound member, or failing that on this one".into(),
             ),
             (_, _, Some(_)) => Step::Wait("this member waits for the others to have a leader; if most have lost their data, see `topicmesh cluster recover`".into()),
             _ if let Some(other) = differs => Step::Wait(format!(

@@ -171,7 +171,7 @@ impl Member {
             // Only the address that was given will do.
             self.0.moved.lock().remove(&seat.name);
             let greeted = self.greet(seat, None).await;
-            match greeted.map_err(|error| describe(error))?.1 {
+            match greeted.map_err(describe)?.1 {
                 Card {
                     standing: Standing::Member { id, .. },
                     ..
