@@ -18,7 +18,7 @@ pub enum Fault {
     /// With SIGTERM.
     Stop,
     Pause,
-    /// A pause that ends about when the others are electing.
+    /// A pause that may end before, while or after the others elect.
     Stall,
     Isolate(Cut),
     /// Only the connections that the victim makes, or only those that it takes, or those of one peer.
@@ -67,7 +67,7 @@ impl Fault {
     ) -> Option<Duration> {
         let begun = Instant::now();
         // The length of a fault is an input, and nothing waits on it.
-        let length = Duration::from_millis(random.u64(..1500));
+        let length = Duration::from_millis(random.u64(..2500));
         let outage = || {
             let resumed = fleet.next_acknowledgement(Instant::now());
             thread::sleep(length.saturating_sub(begun.elapsed()));
