@@ -85,6 +85,7 @@ fn a_stale_file_undoes_nothing() {
     cluster.start();
     for member in &mut cluster.members {
         member.signal("HUP");
+        member.site.broker().stderr.wait_for("not read again");
     }
     cluster[1].store("sales", &["kept"]);
     assert_eq!(cluster[2].insist(&["export"]), applied);
