@@ -2,7 +2,8 @@
 
 use std::io;
 use std::num::NonZeroU16;
-use std::time::Instant;
+use std::thread;
+use std::time::{Duration, Instant};
 
 use topicmesh_mqtt::QoS::{AtLeastOnce, ExactlyOnce};
 use topicmesh_mqtt::Version::V5;
@@ -14,6 +15,7 @@ use super::network::Cut;
 use super::request;
 use crate::client::{Delivery, publication};
 use crate::crashes::link::{Identity, Link};
+use crate::mock::Mock;
 use crate::process::{Process, eventually};
 
 const EVERYTHING: &str = r#"
@@ -173,6 +175,46 @@ fn a_paused_former_leader_does_no_harm_on_waking() {
 
     cluster[old].store("orders", &["last"]);
     assert_eq!(cluster[old].browse("orders"), ["held", "later", "last"]);
+}
+
+#[test]
+fn a_paused_former_leader_sends_no_webhook_request_that_was_waiting() {
+    const HOLD: Duration = Duration::from_secs(3);
+    let mock = Mock::start();
+    let mut cluster = Cluster::formed(&format!(
+        "{ORDERS}[[webhook]]\nname = 'shop'\nqueue = 'orders'\nconcurrency = 2\nurl = 'http://{}/'",
+        mock.address
+    ));
+    cluster[0].store("orders", &["refused"]);
+    let retry_after = format!("Retry-After: {}", HOLD.as_secs());
+    mock.next().answer_with(503, &[&retry_after], "");
+    let endpoint = thread::spawn(move || {
+        let calls = std::iter::repeat_with(|| mock.next()).inspect(|it| it.answer(200));
+        Vec::from_iter(calls.take_while(|it| it.body != "last"))
+    });
+    eventually(|| {
+        let mut logs = cluster.members.iter_mut().map(Member::log);
+        let is_holding = logs.any(|it| it.contains("WEBHOOK_FAILED"));
+        is_holding.then_some(()).ok_or("no request has failed")
+    });
+    let hold_ends = Instant::now() + HOLD;
+    // The webhook takes this at once, and has only the hold to wait for.
+    cluster[0].store("orders", &["waiting"]);
+
+    let old = cluster.leader();
+    cluster[old].signal("STOP");
+    let new = cluster.leader_of(&others(old));
+    eventually(|| {
+        let left = cluster[new].browse("orders");
+        let is_due = left.is_empty() && Instant::now() > hold_ends;
+        is_due.then_some(()).ok_or(left)
+    });
+    let woken = Instant::now();
+    cluster[old].signal("CONT");
+    cluster[old].store("orders", &["last"]);
+    let calls = endpoint.join().unwrap();
+    assert!(calls.iter().any(|it| it.body == "waiting"), "{calls:#?}");
+    assert!(calls.iter().all(|it| it.arrived < woken), "{calls:#?}");
 }
 
 #[test]

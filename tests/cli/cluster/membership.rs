@@ -75,6 +75,14 @@ fn a_single_node_with_data_grows_to_three_members() {
     cluster[1].store("orders", &["without a"]);
     cluster.start();
     assert_eq!(cluster[0].browse("orders").len(), 5);
+
+    // Nor must it when that file is all that it has left.
+    cluster[0].kill();
+    cluster[0].wipe();
+    cluster.leader_of(&[1, 2]);
+    cluster.start();
+    cluster[1].kill();
+    assert_eq!(cluster[0].browse("orders").len(), 5);
 }
 
 #[test]

@@ -7,7 +7,8 @@ use serde_json::Value;
 use topicmesh_mqtt::{Connect, Packet, Reason, Version};
 
 use super::fixture::{ALL, Cluster, others};
-use super::request::{LOCALHOST, dial};
+use super::member::Member;
+use super::request::{LOCALHOST, dial, send};
 use crate::client::{encode, hello};
 use crate::process::eventually;
 use crate::tls::fixture::Pki;
@@ -111,5 +112,31 @@ fn a_relayed_client_is_judged_by_its_own_address_and_certificate() {
                 });
             }
         }
+    });
+}
+
+#[test]
+fn a_member_with_a_stricter_anonymous_acl_does_not_relay() {
+    let guest = "[[acl]]\nname = 'guest'\npublish = { exceptions = ['lobby'] }\n";
+    let mut cluster = Cluster::formed(guest);
+    let publish = |to: &Member| send(dial(LOCALHOST, to.http)?, "POST /TOPIC/vault", &[], "");
+    eventually(|| publish(&cluster[2])?.having(200));
+
+    cluster[2].kill();
+    cluster.leader_of(&[0, 1]);
+    cluster.configure(
+        2,
+        &ALL,
+        &format!("[node]\nanonymous_acl = 'guest'\n{guest}"),
+    );
+    cluster[2].start();
+
+    eventually(|| {
+        let answer = publish(&cluster[2]).unwrap();
+        // If it has come to lead, it applies its own profile.
+        assert!(matches!(answer.status, 503 | 403), "{answer:?}");
+        let says_why = ["lets anonymous clients do more", "profile guest"];
+        let says_why = says_why.iter().any(|it| answer.body.contains(it));
+        says_why.then_some(()).ok_or(answer)
     });
 }

@@ -70,18 +70,18 @@ fn a_wiped_member_catches_up_while_traffic_goes_on() {
 
 #[test]
 fn a_member_with_a_flipped_bit_cannot_lead_and_is_repaired_from_its_peers() {
-    damage_one_while_the_leader_is_down(flip_a_bit);
+    damage_one_while_the_leader_is_down(|site| flip_a_bit(site, b"third order"));
 }
 
 #[test]
 fn a_member_whose_log_is_cut_short_cannot_lead_and_is_repaired_from_its_peers() {
-    damage_one_while_the_leader_is_down(|site, payload| {
-        damage_at(site, payload, |file, at, _| file.set_len(at))
+    damage_one_while_the_leader_is_down(|site| {
+        damage_at(site, b"second order", |file, at, _| file.set_len(at))
     });
 }
 
-/// `damage` is given a stored payload, and returns the name of the file.
-fn damage_one_while_the_leader_is_down(damage: fn(&Site, &[u8]) -> String) {
+/// `damage` returns the name of the file.
+fn damage_one_while_the_leader_is_down(damage: fn(&Site) -> String) {
     let mut cluster = Cluster::formed(ORDERS);
     let leader = cluster.leader();
     let [damaged, behind] = others(leader);
@@ -90,7 +90,7 @@ fn damage_one_while_the_leader_is_down(damage: fn(&Site, &[u8]) -> String) {
     cluster[leader].store("orders", &THREE);
     cluster[leader].kill();
     cluster[damaged].kill();
-    let file = damage(&cluster[damaged].site, b"second order");
+    let file = damage(&cluster[damaged].site);
     cluster[damaged].start();
     cluster.network.mend();
     cluster.stays_unready(&[damaged, behind]);

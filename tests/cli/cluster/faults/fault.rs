@@ -138,9 +138,6 @@ impl Fault {
 }
 
 /// Flips a bit in the newest checkpoint or segment, or cuts the file short.
-///
-/// It spares the second half of what is written, because damage to the very last entry cannot be
-/// told from a write that never finished.
 fn damage(member: &Member, random: &mut Rng) {
     let newest = |text| {
         let mut files = member.files(text).into_iter();
@@ -151,7 +148,7 @@ fn damage(member: &Member, random: &mut Rng) {
     let bytes = fs::read(&path).unwrap();
     let blank = bytes.chunks(4096).position(|it| it == [0; 4096]);
     let written = blank.map_or(bytes.len(), |pages| pages * 4096);
-    let at = random.usize(..=written / 2);
+    let at = random.usize(..written.max(1));
     let file = File::options().write(true).open(&path).unwrap();
     let name = path.file_name().unwrap().display();
     if random.bool() {
