@@ -242,6 +242,21 @@ fn a_leader_in_the_minority_acknowledges_nothing_and_is_not_ready() {
 }
 
 #[test]
+fn a_member_that_nobody_can_reach_does_not_lead() {
+    let mut cluster = Cluster::formed(ORDERS);
+    cluster.members.iter_mut().for_each(Member::kill);
+    cluster.network.cut(Cut::Reset, |_, to| to == 2);
+    // Only its own calls could make a majority now.
+    cluster[2].start();
+    cluster[1].start();
+    cluster.stays_unready(&[1, 2]);
+
+    cluster.network.mend();
+    cluster.start();
+    cluster[2].store("orders", &["reached"]);
+}
+
+#[test]
 fn a_stopping_leader_hands_over_first() {
     let mut cluster = Cluster::formed(ORDERS);
     cluster[0].store("orders", &["before"]);

@@ -3,6 +3,7 @@
 use std::io;
 use std::mem;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use openraft::raft::AppendEntriesRequest;
@@ -110,6 +111,7 @@ impl Member {
         if clusters.is_some_and(|(own, other)| own != other) {
             return Err("it is a member of another cluster".into());
         }
+        self.0.was_reached.store(true, Relaxed);
         match (id, standing) {
             (None, _) => {
                 self.note_caller(card);

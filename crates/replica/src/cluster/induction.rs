@@ -221,6 +221,7 @@ fn config() -> Config {
         election_timeout_max,
         heartbeat_interval: HEARTBEAT.as_millis() as u64,
         backoff: Some("100ms 100ms 100ms".into()),
+        enable_elect: false,
         enable_pre_vote: Some(true),
         // A hand-over must wait until the broker has stopped.
         removed_leader_step_down: StepDownPolicy::Never,

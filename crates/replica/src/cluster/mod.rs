@@ -26,6 +26,7 @@ mod tenure;
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
@@ -128,6 +129,8 @@ struct Inner {
     reticence: Mutex<(Instant, bool)>,
     /// The added members at whose given address nobody answered last time.
     moved: Mutex<BTreeSet<String>>,
+    /// Whether any peer has got through to this member since it started.
+    was_reached: AtomicBool,
     is_stopping: watch::Sender<bool>,
     /// Raft takes one change of members at a time.
     changing: tokio::sync::Mutex<()>,
@@ -151,6 +154,7 @@ impl Member {
             outlook: watch::Sender::new(Outlook::Adrift("this member is starting".into())),
             reticence: Mutex::new((Instant::now() + SILENCE, false)),
             moved: Mutex::default(),
+            was_reached: AtomicBool::new(false),
             is_stopping: watch::Sender::new(false),
             changing: tokio::sync::Mutex::new(()),
         }))

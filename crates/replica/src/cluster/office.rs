@@ -2,6 +2,7 @@
 
 use std::convert::Infallible;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use openraft::async_runtime::WatchReceiver;
@@ -22,17 +23,21 @@ const GLANCE: Duration = Duration::from_millis(25);
 
 /// When a majority last confirmed that this member leads, if it does.
 fn confirmed_at(metrics: &Metrics) -> Option<Instant> {
-    let is_alone = metrics.membership_config.voter_ids().eq([metrics.id]);
     let answered = metrics.last_quorum_acked.and_then(|at| {
         // In this order, so that a pause between the two makes it earlier and not later.
         let now = Instant::now();
         now.checked_sub(at.elapsed())
     });
-    (is_alone.then(Instant::now).or(answered)).filter(|_| metrics.state == ServerState::Leader)
+    (is_alone(metrics).then(Instant::now).or(answered))
+        .filter(|_| metrics.state == ServerState::Leader)
 }
 
 pub fn has_majority(metrics: &Metrics) -> bool {
     confirmed_at(metrics).is_some_and(|at| at.elapsed() < LEASE)
+}
+
+fn is_alone(metrics: &Metrics) -> bool {
+    metrics.membership_config.voter_ids().eq([metrics.id])
 }
 
 fn is_voter(metrics: &Metrics) -> bool {
@@ -88,6 +93,11 @@ impl Member {
         loop {
             let metrics = group.metrics();
             group.fatal(metrics.running_state.clone())?;
+            // One that can only call out could be elected, and no peer could pass it a client.
+            let may_stand = is_alone(&metrics) || self.0.was_reached.load(Relaxed);
+            if may_stand != group.raft.runtime_config().is_elect_enabled() {
+                group.raft.runtime_config().elect(may_stand);
+            }
             let (leader, seat) = (
                 metrics.vote.leader_id,
                 metrics.committed_membership_config.get_node(&metrics.id),
@@ -141,7 +151,10 @@ impl Member {
                 "the cluster has no member {0}; to add this one, run `topicmesh cluster add {0} ADDRESS`",
                 self.name()
             ),
-            None => "this member knows of no leader, which takes a majority".to_owned(),
+            None if !self.0.was_reached.load(Relaxed) && self.cards().iter().any(|it| it.leads) => {
+    "the leader does not reach this member; check its address in `topicmesh cluster status`".into()
+}
+None => "this member knows of no leader, which takes a majority".to_owned(),
         };
         Outlook::Adrift(reason + &self.describe_peers())
     }

@@ -8,6 +8,7 @@ mod world;
 
 use std::time::Duration;
 
+use fastrand::Rng;
 use topicmesh_log::Disk;
 use topicmesh_log::simulation::Failure;
 
@@ -25,9 +26,9 @@ fn nothing_committed_is_lost_whatever_befalls_the_members() {
     let seeds = first.unwrap_or(0)..first.unwrap_or(0) + count;
     for seed in seeds {
         println!("SIMULATION_SEED={seed}");
-        let mut world = World::new(seed);
+        let (mut world, mut dice) = (World::new(seed), Rng::with_seed(seed));
         world.settle();
-        (0..25).for_each(|_| strike(&mut world));
+        (0..25).for_each(|_| strike(&mut world, &mut dice));
         world.settle();
         reigns += world.history.borrow().reigns;
         world.verify_every_disk();
@@ -36,13 +37,11 @@ fn nothing_committed_is_lost_whatever_befalls_the_members() {
 }
 
 /// One fault, and some time for it to tell. Faults pile up until one of the mending ones comes.
-fn strike(world: &mut World) {
+fn strike(world: &mut World, dice: &mut Rng) {
     let leader = world.history.borrow().leader;
-    let (victim, other) = (
-        fastrand::choice([leader, world.anyone()]).unwrap(),
-        world.anyone(),
-    );
-    let fault = fastrand::u8(..13);
+    let [anyone, other] = [(); 2].map(|()| dice.choice(NAMES).unwrap());
+    let victim = if dice.bool() { leader } else { anyone };
+    let fault = dice.u8(..13);
     println!(
         "{:?}: fault {fault} on {victim}, {other}",
         world.sim.elapsed()
@@ -50,8 +49,8 @@ fn strike(world: &mut World) {
     match fault {
         0 | 1 => world.cut_power(victim),
         2 => world.disk(victim).fail_after(
-            fastrand::u64(..30),
-            fastrand::choice([Failure::Halt, Failure::Sync]).unwrap(),
+            dice.u64(..30),
+            dice.choice([Failure::Halt, Failure::Sync]).unwrap(),
         ),
         3 => NAMES
             .iter()
@@ -82,7 +81,7 @@ fn strike(world: &mut World) {
         }
         _ => world.mend(),
     }
-    world.pass(Duration::from_millis(fastrand::u64(..2500)));
+    world.pass(Duration::from_millis(dice.u64(..2500)));
 }
 
 #[test]

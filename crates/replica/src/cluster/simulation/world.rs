@@ -55,10 +55,6 @@ impl World {
         world
     }
 
-    pub fn anyone(&self) -> &'static str {
-        fastrand::choice(NAMES).unwrap()
-    }
-
     pub fn followers_of(&self, leader: &str) -> [&'static str; 2] {
         let others = NAMES[..3].iter().copied().filter(|it| *it != leader);
         Vec::from_iter(others).try_into().unwrap()
