@@ -81,9 +81,9 @@ impl Parts {
             _ => space.admit(log, bytes)?.is_some() || fitted(space.insist(log, bytes + margin))?,
         };
         self.room = match (fits, space.is_full()) {
-            (_, false) => Room::Enough,
+            (true, false) => Room::Enough,
             (true, true) => Room::Scarce,
-            (false, true) => Room::None,
+            (false, _) => Room::None,
         };
         Ok(self.room)
     }

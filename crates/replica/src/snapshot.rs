@@ -109,6 +109,7 @@ impl Parts {
             return Ok(false);
         }
         let frame = self.write(&Record::Copies(copies))?;
+        self.room = Room::Enough;
         // Or the reserve would grow for a checkpoint of all these.
         self.upkeep.forget_growth();
         copies
@@ -122,9 +123,10 @@ impl Parts {
         let needed = bytes + bytes / 4 + self.options.headroom_bytes / 4;
         if self.disk.available()? < needed {
             self.space.release(&mut self.journal.log)?;
-            self.room = Room::None;
         }
-        Ok(self.disk.available()? >= needed)
+        let fits = self.disk.available()? >= needed;
+        self.room = if fits { Room::Enough } else { Room::None };
+        Ok(fits)
     }
 
     /// Whether this member has all the bodies of `state`. It may not, if some came from a later

@@ -159,10 +159,10 @@ async fn reply<T: Field>(line: &mut Line, answer: Result<T, impl ToString>) -> i
 
 async fn append(group: &Group, request: AppendEntriesRequest<Types>) -> Answer<(impl Field, Room)> {
     let sizes = request.entries.iter().map(|entry| match &entry.payload {
-        EntryPayload::Normal(commands) => (COMMANDS_OFFSET + commands.0.len()) as u64,
-        _ => 0,
+        EntryPayload::Normal(commands) => COMMANDS_OFFSET + commands.0.len(),
+        _ => COMMANDS_OFFSET,
     });
-    let bytes = sizes.sum();
+    let bytes = sizes.sum::<usize>() as u64;
     let room = group.shared.attempt(|parts| parts.make_way(bytes))?;
     if room == Room::None && bytes > 0 {
         return Err(DISK_FULL.into());
