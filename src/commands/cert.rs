@@ -57,7 +57,7 @@ enum Action {
     /// Make the certificate of a cluster's member: NAME.pem and NAME.key.
     #[command(after_help = "Example:\n  topicmesh cert member a")]
     Member {
-        /// The `member` of its [cluster] table.
+        /// The `member` of its `[cluster]` table.
         name: MemberName,
         #[command(flatten)]
         details: Details,

@@ -17,7 +17,7 @@ pub enum Cluster {
     /// Add a member that is running with an empty data directory. It votes once it has caught up.
     #[command(after_help = "Example:\n  topicmesh cluster add d 10.0.0.10:7001")]
     Add {
-        /// The `member` of its [cluster] table.
+        /// The `member` of its `[cluster]` table.
         name: MemberName,
         /// Where the others reach it, as HOST:PORT.
         address: MemberAddress,
